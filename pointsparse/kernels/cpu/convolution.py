@@ -1,0 +1,358 @@
+"""`y[o] += x[i] @ w[k]` over a kernel map, and its weight gradient.
+
+Output rows are cut into blocks that one thread owns. Within a block the pairs `(i, o)` are grouped
+by offset `k`, and go through a register tile of `ROWS` rows by one *strip* of output channels.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils, codegen, config
+from numba.extending import intrinsic
+
+from pointsparse.kernels.arrays import Array
+from pointsparse.kernels.cpu.jit import get_num_threads, parallel, serial
+from pointsparse.kernels.cpu.memory import empty, zeros
+
+ROWS = 6  # with two vectors a row, 12 of AVX2's 16 registers accumulate
+BLOCK = 256  # output rows that one thread owns; their sums stay in the L2 cache
+CHUNK = 128  # pairs that the weight gradient keeps in cache while it visits every tile
+GRADIENT_TASKS = 32  # enough to balance the threads, few enough that adding them up is cheap
+
+_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()  # type: ignore[attr-defined]
+STRIP_BYTES = (64, 128) if "+avx512f" in _FEATURES else (64,)
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Pairs(NamedTuple):
+    """Group `block * K + k` is `sources[bounds[group]:bounds[group + 1]]`, and `targets` alike."""
+
+    sources: Array
+    targets: Array
+    bounds: Array
+    outputs: int
+
+
+def group_pairs(table: Array) -> Pairs:
+    """Arrange a `[K, outputs]` table of input rows (-1 for none) for the kernels below."""
+    offsets, outputs = table.shape
+    bounds = np.zeros(-(-outputs // BLOCK) * offsets + 1, np.int64)
+    _count_pairs(table, bounds)
+    np.cumsum(bounds, out=bounds)
+    sources, targets = empty((2, int(bounds[-1])), np.int32)
+    _list_pairs(table, bounds, sources, targets)
+    return Pairs(sources, targets, bounds, outputs)
+
+
+def convolve(x: Array, weight: Array, bias: Array | None, pairs: Pairs) -> Array:
+    """`x [inputs, Cin]` and `weight [K, Cin, Cout]`, of one float type, to `[outputs, Cout]`."""
+    offsets, in_channels, out_channels = weight.shape
+    width, strips = _strips(out_channels, x.itemsize)
+    panels = empty((offsets, strips, in_channels, width), x.dtype)
+    padded = _pad_channels(weight, strips * width)
+    panels[...] = padded.reshape(offsets, in_channels, strips, width).transpose(0, 2, 1, 3)
+    initial = np.zeros(strips * width, x.dtype)
+    if bias is not None:
+        initial[:out_channels] = bias
+    sums = empty((get_num_threads(), BLOCK + 1, strips * width), x.dtype)
+    y = empty((pairs.outputs, out_channels), x.dtype)
+    _convolve(np.ascontiguousarray(x), panels, initial, *pairs[:3], sums, y, np.zeros(1, np.int64))
+    return y
+
+
+def weight_gradient(x: Array, gradient: Array, pairs: Pairs, offsets: int) -> Array:
+    """`[K, Cin, Cout]`: for each offset, the sum over its pairs of `outer(x[i], gradient[o])`."""
+    in_channels, out_channels = x.shape[1], gradient.shape[1]
+    width, strips = _strips(out_channels, x.itemsize)
+    blocks = (len(pairs.bounds) - 1) // offsets
+    segments = max(1, min(blocks, -(-GRADIENT_TASKS // offsets)))
+    partial = empty((segments, offsets, in_channels + 1, strips * width), x.dtype)
+    gradient = np.ascontiguousarray(_pad_channels(gradient, strips * width))
+    x, next_task = np.ascontiguousarray(x), np.zeros(1, np.int64)
+    _weight_gradient(x, gradient, *pairs[:3], width, partial, get_num_threads(), next_task)
+    total = empty((offsets, in_channels, out_channels), x.dtype)
+    np.sum(partial[:, :, :in_channels, :out_channels], axis=0, out=total)
+    return total
+
+
+def _strips(channels: int, itemsize: int) -> tuple[int, int]:
+    """The width of a strip in channels, and how many strips cover `channels`."""
+    narrow, wide = STRIP_BYTES[0] // itemsize, STRIP_BYTES[-1] // itemsize
+    width = narrow if channels <= narrow else wide
+    return width, -(-channels // width)
+
+
+def _pad_channels(array: Array, channels: int) -> Array:
+    if array.shape[-1] == channels:
+        return array
+    padded = zeros((*array.shape[:-1], channels), array.dtype)
+    padded[..., : array.shape[-1]] = array
+    return padded
+
+
+@parallel
+def _count_pairs(table: Array, bounds: Array) -> None:
+    offsets = len(table)
+    for group in prange(len(bounds) - 1):
+        first = np.int64(group) // offsets * BLOCK
+        rows = table[np.int64(group) % offsets, first : first + BLOCK]
+        count = 0
+        for row in range(len(rows)):
+            count += rows[row] >= 0
+        bounds[group + 1] = count
+
+
+@parallel
+def _list_pairs(table: Array, bounds: Array, sources: Array, targets: Array) -> None:
+    offsets = len(table)
+    for group in prange(len(bounds) - 1):
+        row, offset = np.int64(group) // offsets * BLOCK, np.int64(group) % offsets
+        slot, stop = bounds[group], bounds[group + 1]
+        while slot < stop:  # always write, and advance on a hit: no branch to mispredict
+            source = table[offset, row]
+            sources[slot], targets[slot] = source, row
+            slot += source >= 0
+            row += 1
+
+
+@parallel
+def _convolve(
+    x: Array,
+    panels: Array,
+    initial: Array,
+    sources: Array,
+    targets: Array,
+    bounds: Array,
+    sums: Array,
+    y: Array,
+    next_block: Array,
+) -> None:
+    offsets, strips, _, width = panels.shape
+    for thread in prange(len(sums)):
+        mine = sums[thread]
+        block = _claim(next_block)
+        while block * BLOCK < len(y):
+            top = block * BLOCK
+            rows = min(BLOCK, len(y) - top)
+            for row in range(rows):
+                for channel in range(len(initial)):
+                    mine[row, channel] = initial[channel]
+            for offset in range(offsets):
+                start, stop = bounds[block * offsets + offset], bounds[block * offsets + offset + 1]
+                for strip in range(strips):
+                    panel = panels[offset, strip]
+                    for first in range(start, stop, ROWS):
+                        _add_products(
+                            x, panel, mine, sources, targets, first, stop, top, strip * width
+                        )
+            out = y[top : top + rows]
+            for row in range(rows):
+                for channel in range(out.shape[1]):
+                    out[row, channel] = mine[row, channel]
+            block = _claim(next_block)
+
+
+@parallel
+def _weight_gradient(
+    x: Array,
+    gradient: Array,
+    sources: Array,
+    targets: Array,
+    bounds: Array,
+    width: int,
+    partial: Array,
+    threads: int,
+    next_task: Array,
+) -> None:
+    segments, offsets = partial.shape[:2]
+    blocks = (len(bounds) - 1) // offsets
+    for _ in prange(threads):
+        x_rows, gradient_rows = np.empty(CHUNK, np.int64), np.empty(CHUNK, np.int64)
+        task = _claim(next_task)
+        while task < segments * offsets:
+            segment, offset = divmod(task, offsets)
+            sums = partial[segment, offset]
+            for row in range(sums.shape[0]):
+                for channel in range(sums.shape[1]):
+                    sums[row, channel] = 0
+            count = 0
+            for block in range(segment * blocks // segments, (segment + 1) * blocks // segments):
+                group = block * offsets + offset
+                for pair in range(bounds[group], bounds[group + 1]):
+                    x_rows[count] = sources[pair] * x.shape[1]
+                    gradient_rows[count] = targets[pair] * gradient.shape[1]
+                    count += 1
+                    if count == CHUNK:
+                        _add_chunk(x, gradient, sums, x_rows, gradient_rows, count, width)
+                        count = 0
+            _add_chunk(x, gradient, sums, x_rows, gradient_rows, count, width)
+            task = _claim(next_task)
+
+
+@serial
+def _add_chunk(
+    x: Array,
+    gradient: Array,
+    sums: Array,
+    x_rows: Array,
+    gradient_rows: Array,
+    count: int,
+    width: int,
+) -> None:
+    for column in range(0, gradient.shape[1], width):
+        for channel in range(0, x.shape[1], ROWS):
+            _add_outer(x, gradient, sums, x_rows, gradient_rows, count, channel, column, width)
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's `intrinsic`, typed as kernels call it: without the typing context."""
+    compiled: Callable[..., Any] = intrinsic(definition)
+    return compiled
+
+
+@_intrinsic
+def _claim(typing: Any, counter: Any) -> Any:
+    """Take the next task. Tasks differ in cost, and a data loader may be using a core."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(counter)(context, b, args[0])
+        return b.atomic_rmw("add", array.data, _I64(1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+@_intrinsic
+def _add_products(
+    typing: Any,
+    x: Any,
+    panel: Any,
+    sums: Any,
+    sources: Any,
+    targets: Any,
+    first: Any,
+    stop: Any,
+    top: Any,
+    column: Any,
+) -> Any:
+    """`sums[targets[p] - top, column:] += x[sources[p]] @ panel` for `ROWS` pairs from `first`.
+
+    Pairs from `stop` on land in the spare last row of `sums`.
+    """
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        code = _Code(context, b)
+        x, panel, sums, sources, targets = code.arrays(signature.args[:5], args)
+        first, stop, top, column = args[5:]
+        inputs, outputs = [], []
+        for r in range(ROWS):
+            real, pair = code.clamp(b.add(first, _I64(r)), stop)
+            inputs.append(code.row(x, code.index(sources, pair)))
+            target = b.select(real, b.sub(code.index(targets, pair), top), _I64(BLOCK))
+            outputs.append(b.gep(code.row(sums, target), [column]))
+
+        def operands(channel: Any) -> tuple[list[Any], Any]:
+            return [b.gep(row, [channel]) for row in inputs], code.row(panel, channel)
+
+        code.tile(code.columns(panel), code.columns(x), operands, outputs)
+        return context.get_dummy_value()
+
+    return types.void(x, panel, sums, sources, targets, *[types.int64] * 4), emit
+
+
+@_intrinsic
+def _add_outer(
+    typing: Any,
+    x: Any,
+    gradient: Any,
+    sums: Any,
+    x_rows: Any,
+    gradient_rows: Any,
+    count: Any,
+    channel: Any,
+    column: Any,
+    width: Any,
+) -> Any:
+    """Add `count` outer products to the tile of `sums` at `(channel, column)`.
+
+    `x_rows` and `gradient_rows` hold flat offsets. Channels that `x` lacks land in the spare last
+    row of `sums`.
+    """
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        code = _Code(context, b)
+        x, gradient, sums, x_rows, gradient_rows = code.arrays(signature.args[:5], args)
+        count, channel, column, width = args[5:]
+        inputs, outputs = [], []
+        for r in range(ROWS):
+            real, source = code.clamp(b.add(channel, _I64(r)), code.columns(x))
+            inputs.append(b.gep(x.data, [source]))
+            outputs.append(b.gep(code.row(sums, b.select(real, source, code.columns(x))), [column]))
+        strip = b.gep(gradient.data, [column])
+
+        def operands(pair: Any) -> tuple[list[Any], Any]:
+            row = code.index(x_rows, pair)
+            vector = b.gep(strip, [code.index(gradient_rows, pair)])
+            return [b.gep(start, [row]) for start in inputs], vector
+
+        code.tile(width, count, operands, outputs)
+        return context.get_dummy_value()
+
+    return types.void(x, gradient, sums, x_rows, gradient_rows, *[types.int64] * 4), emit
+
+
+class _Code:
+    """Writes the LLVM code of a register tile, which LLVM splits into this CPU's vectors."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context, self.b = context, builder
+
+    def arrays(self, kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+        pairs = zip(kinds, values, strict=False)
+        return [self.context.make_array(kind)(self.context, self.b, value) for kind, value in pairs]
+
+    def columns(self, matrix: Any) -> Any:
+        return self.b.extract_value(matrix.shape, 1)
+
+    def row(self, matrix: Any, index: Any) -> Any:
+        return self.b.gep(matrix.data, [self.b.mul(index, self.columns(matrix))])
+
+    def index(self, array: Any, position: Any) -> Any:
+        return self.b.sext(self.b.load(self.b.gep(array.data, [position])), _I64)
+
+    def clamp(self, value: Any, stop: Any) -> tuple[Any, Any]:
+        below = self.b.icmp_signed("<", value, stop)
+        return below, self.b.select(below, value, self.b.sub(stop, _I64(1)))
+
+    def tile(
+        self,
+        width: Any,
+        steps: Any,
+        operands: Callable[[Any], tuple[list[Any], Any]],
+        outputs: Sequence[Any],
+    ) -> None:
+        """`outputs[r][:width] += sum(scalars[r][0] * strip[:width])` over `operands(step)`."""
+        b, element = self.b, outputs[0].type.pointee
+        itemsize = self.context.get_abi_sizeof(element)
+        for lanes in (size // itemsize for size in STRIP_BYTES):
+            vector = ir.VectorType(element, lanes)
+            name = f"llvm.fmuladd.v{lanes}f{8 * itemsize}"
+            fma = cgutils.get_or_insert_function(
+                b.module, ir.FunctionType(vector, [vector] * 3), name
+            )
+            with b.if_then(b.icmp_signed("==", width, _I64(lanes))):
+                totals = [cgutils.alloca_once_value(b, vector(None)) for _ in outputs]
+                with cgutils.for_range(b, steps) as step:
+                    scalars, strip = operands(step.index)
+                    factor = b.load(b.bitcast(strip, vector.as_pointer()), align=itemsize)
+                    for scalar, total in zip(scalars, totals, strict=True):
+                        one = b.insert_element(vector(None), b.load(scalar), _I32(0))
+                        spread = b.shuffle_vector(one, one, ir.VectorType(_I32, lanes)(None))
+                        b.store(b.call(fma, [spread, factor, b.load(total)]), total)
+                for output, total in zip(outputs, totals, strict=True):
+                    place = b.bitcast(output, vector.as_pointer())
+                    added = b.fadd(b.load(place, align=itemsize), b.load(total))
+                    b.store(added, place, align=itemsize)

@@ -1,0 +1,77 @@
+"""How kernels are compiled and how many threads they get."""
+
+import functools
+import logging
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+from numba.core import event
+from threadpoolctl import threadpool_limits
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Idle OpenMP threads spin just long enough to bridge two kernels, then leave the core to others.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
+MAX_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_threads = MAX_THREADS
+# Without OpenMP, Numba aborts the process when two threads launch parallel kernels at once.
+_launch = threading.Lock()
+
+
+def set_num_threads(count: int) -> None:
+    """Use `count` threads from now on, or as many as this process has cores if that is fewer."""
+    global _threads
+    if count < 1:
+        raise ValueError(f"the thread count must be 1 or more, not {count}")
+    _threads = min(count, MAX_THREADS)
+    threadpool_limits(_threads, user_api="blas")
+
+
+def get_num_threads() -> int:
+    """The number of threads that kernels use."""
+    return _threads
+
+
+def serial(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a one-thread kernel. It releases the GIL, and other kernels may call it."""
+    kernel = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return cast(Callable[P, R], kernel)
+
+
+def parallel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a kernel whose `prange` loop is shared among the threads. Call it from Python."""
+    kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy", parallel=True)(function)
+
+    @functools.wraps(function)
+    def launch(*args: P.args, **kwargs: P.kwargs) -> R:
+        with _launch:
+            if numba.get_num_threads() != _threads:  # Numba keeps one count per calling thread
+                numba.set_num_threads(_threads)
+            return cast(R, kernel(*args, **kwargs))
+
+    return launch
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause once, when one of our kernels is not in the cache."""
+
+    given = False
+
+    def on_start(self, compilation: Any) -> None:
+        module = compilation.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("pointsparse.") and not self.given:
+            self.given = True
+            logging.getLogger("pointsparse").warning(
+                "Compiling kernels for this CPU (up to a minute; they are cached for later runs)."
+            )
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

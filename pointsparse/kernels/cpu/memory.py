@@ -1,0 +1,50 @@
+"""Recycled output buffers.
+
+The system allocator returns large blocks to the kernel, and faulting their pages in again costs
+as much as a narrow convolution. A buffer comes back here when its last view is dropped.
+"""
+
+import math
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pointsparse.kernels.arrays import Array
+
+CACHE_LINE = 64
+SMALLEST, LARGEST = 1 << 16, 1 << 28  # bytes; other sizes are not kept
+SIZES_PER_DOUBLING = 4
+
+_idle: defaultdict[int, deque[memoryview]] = defaultdict(deque)
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    """An uninitialised C-order array."""
+    count = math.prod(shape)
+    size = count * np.dtype(dtype).itemsize
+    if not SMALLEST <= size <= LARGEST:
+        return np.empty(shape, dtype)
+    size_class, buffer = _take(math.ceil(math.log2(size) * SIZES_PER_DOUBLING))
+    owner = np.frombuffer(buffer, dtype, count)  # the base of every later view
+    weakref.finalize(owner, _idle[size_class].append, buffer).atexit = False
+    return owner.reshape(shape)
+
+
+def zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
+    array = empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
+def _take(wanted: int) -> tuple[int, memoryview]:
+    """The smallest idle buffer of up to twice the wanted size, or else a new one."""
+    for size_class in range(wanted, wanted + SIZES_PER_DOUBLING + 1):
+        try:
+            return size_class, _idle[size_class].pop()
+        except IndexError:  # testing first would race with other threads
+            continue
+    raw = np.empty(math.ceil(2 ** (wanted / SIZES_PER_DOUBLING)) + 2 * CACHE_LINE, np.uint8)
+    return wanted, raw[-raw.ctypes.data % CACHE_LINE :].data
