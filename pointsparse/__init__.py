@@ -1,0 +1,33 @@
+"""LiDAR 3D object detection on its own sparse tensor engine."""
+
+from pointsparse import nn, optim, sparse
+from pointsparse.core.autograd import no_grad
+from pointsparse.core.ops import concat, exp, log, sigmoid, sin
+from pointsparse.core.tensor import Tensor, tensor
+from pointsparse.data.frame import Detections
+from pointsparse.data.points import read_points
+from pointsparse.errors import InputError
+from pointsparse.kernels.cpu.jit import get_num_threads, set_num_threads
+from pointsparse.models.checkpoint import load
+from pointsparse.models.detector import Detector
+
+__all__ = [
+    "Detections",
+    "Detector",
+    "InputError",
+    "Tensor",
+    "concat",
+    "exp",
+    "get_num_threads",
+    "load",
+    "log",
+    "nn",
+    "no_grad",
+    "optim",
+    "read_points",
+    "set_num_threads",
+    "sigmoid",
+    "sin",
+    "sparse",
+    "tensor",
+]

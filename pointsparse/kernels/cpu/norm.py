@@ -25,6 +25,11 @@ def channel_moments(x: Array) -> tuple[Array, Array]:
     return pivot + first, np.maximum(second - first * first, 0)
 
 
+def channel_sums(x: Array) -> Array:
+    """The float64 sum of each channel."""
+    return channel_moments(x)[0] * len(x) if len(x) else np.zeros(x.shape[1])
+
+
 def normalize(x: Array, mean: Array, scale: Array, bias: Array, relu: bool) -> Array:
     """`(x - mean) * scale + bias`, clipped at 0 if `relu`."""
     y = empty(x.shape, x.dtype)

@@ -1,4 +1,4 @@
-"""In-place weight updates."""
+"""In-place weight updates, and the gradient norm."""
 
 import numpy as np
 
@@ -30,3 +30,14 @@ def _adamw_step(weight: Array, gradient: Array, mean: Array, square: Array, fact
         mean[i] = beta1 * mean[i] + rest1 * gradient[i]
         square[i] = beta2 * square[i] + rest2 * gradient[i] * gradient[i]
         weight[i] = keep * weight[i] - rate * mean[i] / (np.sqrt(square[i]) + epsilon)
+
+
+@serial
+def sum_squares(values: Array) -> float:
+    """In float64 and in a fixed order, which a threaded BLAS dot product would not keep."""
+    lanes = np.zeros(64)
+    for start in range(0, len(values), len(lanes)):
+        part = values[start : start + len(lanes)]
+        for i in range(len(part)):
+            lanes[i] += np.float64(part[i]) * np.float64(part[i])
+    return float(lanes.sum())

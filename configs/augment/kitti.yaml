@@ -1,0 +1,1 @@
+paste: {Car: 20, Pedestrian: 15, Cyclist: 15}

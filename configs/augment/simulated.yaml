@@ -1,0 +1,2 @@
+# Every simulated scene is new and well stocked, so nothing is pasted.
+rotation: 0.2

@@ -1,0 +1,5 @@
+import sys
+
+from pointsparse.commands import main
+
+sys.exit(main())

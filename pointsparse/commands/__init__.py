@@ -1,0 +1,47 @@
+"""The command line. Each command is a module with a `Settings` dataclass and a `run` function."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from pointsparse.commands.config import describe_keys, read_request
+from pointsparse.commands.spelling import COMMANDS, Spelling
+from pointsparse.errors import InputError
+
+FAILED, INTERRUPTED = 1, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """`pointsparse COMMAND key=value ...`"""
+    name, *overrides = (sys.argv[1:] if arguments is None else arguments) or [""]
+    if name in COMMANDS:
+        return _run(name, overrides, Spelling(installed=True))
+    asked = name in ("-h", "--help")
+    lines = [f"  {command:<10} {summary}" for command, (_, summary) in COMMANDS.items()]
+    usage = ["Usage: pointsparse COMMAND [key=value ...] [--help]", "", *lines]
+    print(*usage, sep="\n", file=sys.stdout if asked else sys.stderr)
+    return 0 if asked else FAILED
+
+
+def script(name: str) -> int:
+    """The entry of a checkout's `train.py`, `eval.py` and `tools/`."""
+    return _run(name, sys.argv[1:], Spelling(installed=False))
+
+
+def _run(name: str, overrides: Sequence[str], spelling: Spelling) -> int:
+    command = importlib.import_module(f"{__name__}.{name}")
+    if {"-h", "--help"} & set(overrides):
+        print(spelling.respell(command.__doc__ or ""))
+        print(f"Keys and their defaults:\n\n{describe_keys(name, command.Settings)}")
+        return 0
+    logging.basicConfig(format="%(message)s")
+    try:
+        command.run(read_request(name, command.Settings, overrides), spelling)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    return 0

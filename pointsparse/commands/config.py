@@ -1,0 +1,184 @@
+"""From `key=value` words to typed settings.
+
+Later layers win: the dataclass's defaults, the presets in `configs/`, `config=FILE`, the command
+line. A resumed run's own `config.yaml` stands in for the presets.
+"""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import yaml
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from pointsparse.data.text import read_text
+from pointsparse.errors import InputError, require
+from pointsparse.training.settings import BUDGETS
+
+S = TypeVar("S")
+Layer = dict[str, Any]  # by dotted key
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+RUN_CONFIG = "config.yaml"
+
+# The key that picks each preset group, and the groups that each command has.
+GROUP_KEYS = {"dataset": "dataset.kind", "model": "model.kind", "recipe": "recipe"}
+GROUPS = {"train": ("dataset", "model", "recipe"), "eval": ("dataset",)}
+# Hydra's grammar rejects many ordinary paths and reads others as numbers, so these bypass it.
+PATH_KEYS = {
+    *("output", "resume", "init", "config", "checkpoint", "input", "results", "labels", "split"),
+    *("dataset.root", "dataset.objects"),
+}
+
+
+@dataclass(frozen=True)
+class Request(Generic[S]):
+    settings: S
+    given: Layer  # what the user set, on the command line or in `config=FILE`
+
+
+def read_request(command: str, schema: type[S], words: Sequence[str]) -> Request[S]:
+    typed = _one_budget(_parse_words(words))
+    known = _flatten(OmegaConf.to_container(OmegaConf.structured(schema)))
+    files = {key: typed[key] for key in ("config", "resume") if typed.get(key) and key in known}
+    from_file = _one_budget(_read_file(files["config"])) if "config" in files else {}
+    given = from_file | typed
+    if "resume" in files:
+        base = _read_run(files["resume"], given)
+    else:
+        base = _compose(command, given)
+
+    config = OmegaConf.structured(schema)
+    paths = {}
+    for source, layer in ("", base), (f"{files.get('config')}: ", from_file), ("", typed):
+        for key, value in layer.items():
+            if key in PATH_KEYS and key in known:
+                paths[key] = _as_path(source + key, value)
+            else:
+                _assign(config, key, value, source, [*known, *base])
+    try:
+        settings: Any = OmegaConf.to_object(config)
+    except OmegaConfBaseException as error:
+        raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+    for key, path in paths.items():
+        *parents, name = key.split(".")
+        setattr(reduce(getattr, parents, settings), name, path)
+    return Request(settings, given)
+
+
+def describe_keys(command: str, schema: type[Any]) -> str:
+    return to_yaml(asdict(read_request(command, schema, []).settings))
+
+
+def to_yaml(settings: Mapping[str, Any]) -> str:
+    class Dumper(yaml.SafeDumper):
+        """Keys one to a line, lists on one line, and paths that work from any folder."""
+
+    list_tag = "tag:yaml.org,2002:seq"
+    Dumper.add_representer(list, lambda d, items: d.represent_sequence(list_tag, items, True))
+    Dumper.add_multi_representer(Path, lambda d, path: d.represent_str(str(path.absolute())))
+    return yaml.dump(settings, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=10_000)
+
+
+def _parse_words(words: Sequence[str]) -> Layer:
+    layer: Layer = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        key = key.lstrip("+")
+        if not equals or key.startswith(("-", "~")):
+            raise InputError(f"cannot read {word!r}: write settings as key=value (see --help)")
+        if key in PATH_KEYS:
+            quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+            layer[key] = None if text == "null" else text[1:-1] if quoted else text
+            continue
+        try:
+            override = OverridesParser.create().parse_override(word)
+        except HydraException:
+            raise InputError(
+                f"cannot read {word!r}: close its brackets, and put quotes around unusual text"
+            ) from None
+        if override.is_sweep_override():
+            raise InputError(f"{key} has several values: write a list as [a,b] and a half as 0.5")
+        layer |= _flatten({key: override.value()})
+    return layer
+
+
+def _read_file(name: str | Path) -> Layer:
+    path = Path(name).expanduser()
+    try:
+        content = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: mend its YAML: {' '.join(str(error).split())}") from None
+    require(isinstance(content, dict | None), str(path), content, "YAML lines of `key: value`")
+    return _flatten(content or {})
+
+
+def _read_run(name: str, given: Layer) -> Layer:
+    path = Path(name).expanduser() / RUN_CONFIG
+    if not path.is_file():
+        raise InputError(f"resume={name}: there is no {RUN_CONFIG} in it; name a run's folder")
+    saved = _read_file(path)
+    for group, key in GROUP_KEYS.items():
+        if given.get(key, saved.get(key)) != saved.get(key):
+            raise InputError(f"this run has {group}={saved.get(key)}; to change it, use init=")
+    return saved
+
+
+def _compose(command: str, given: Layer) -> Layer:
+    if command not in GROUPS:
+        return {}
+    simulated = given.get("dataset.kind", "simulated") == "simulated"
+    usual = {"dataset": "simulated", "model": "voxelnet", "recipe": "quick" if simulated else "full"}
+    choices = []
+    for group in GROUPS[command]:
+        choice = given.get(GROUP_KEYS[group], usual[group])
+        options = sorted(path.stem for path in (CONFIGS / group).glob("*.yaml"))
+        require(choice in options, group, choice, " or ".join(options))
+        choices.append(f"{group}={choice}")
+    with initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        return _flatten(OmegaConf.to_container(compose(command, choices)))
+
+
+def _flatten(tree: Any) -> Layer:
+    def leaves(prefix: str, branch: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+        for name, value in branch.items():
+            key = f"{prefix}{name}"
+            if isinstance(value, dict) and value:
+                yield from leaves(f"{key}.", value)
+            else:
+                yield GROUP_KEYS.get(key, key), value
+
+    return dict(leaves("", tree))
+
+
+def _one_budget(layer: Layer) -> Layer:
+    """A layer that sets a run's length cancels the length that earlier layers set."""
+    unset = {f"train.{name}": None for name in BUDGETS}
+    return layer | unset | layer if any(layer.get(key) is not None for key in unset) else layer
+
+
+def _as_path(key: str, value: Any) -> Path | None:
+    require(value is None or (isinstance(value, str) and value), key, value, "a path, as text")
+    return None if value is None else Path(value).expanduser()
+
+
+def _assign(config: Any, key: str, value: Any, source: str, known: Sequence[str]) -> None:
+    try:
+        OmegaConf.update(config, key, value, merge=False)
+    except (ConfigAttributeError, ConfigKeyError):
+        known_as = {key: group for group, key in GROUP_KEYS.items()}
+        close = [name for name in known if name.endswith(f".{key}")]
+        close += difflib.get_close_matches(key, known, n=1, cutoff=0.7)
+        remedy = f"did you mean {known_as.get(close[0], close[0])}?" if close else "see --help"
+        raise InputError(f"{source}there is no key {known_as.get(key, key)}; {remedy}") from None
+    except (OmegaConfBaseException, ValueError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"{source}{key} cannot be {value!r}: {reason} (see --help)") from None

@@ -1,0 +1,57 @@
+"""The `dataset.` and `eval.` keys, which `train` and `eval` share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pointsparse.data.frame import Dataset
+from pointsparse.data.kitti.dataset import KittiDataset
+from pointsparse.data.sensor import Sensor
+from pointsparse.data.simulator.dataset import SimulatedDataset
+from pointsparse.errors import InputError, require
+
+
+@dataclass
+class DatasetSettings:
+    kind: str = "simulated"
+    root: Path | None = None
+    objects: Path | None = None  # a second KITTI folder, whose train objects are pasted
+    train_split: str = "train"
+    split: str = "val"  # the one that is scored
+    # The sensor
+    classes: list[str] = field(default_factory=list)
+    range: list[float] = field(default_factory=list)
+    voxel_size: list[float] = field(default_factory=list)
+    # The simulator
+    seed: int = 0
+    train_frames: int = 4000
+    val_frames: int = 100
+    field_of_view: float = 90.0  # degrees
+
+    def sensor(self) -> Sensor:
+        return Sensor(self.classes, self.range, self.voxel_size)
+
+    def open(self, split: str, classes: Sequence[str]) -> Dataset:
+        """One split, with all its files checked."""
+        dataset: Dataset
+        if self.kind == "simulated":
+            if self.root is not None:
+                raise InputError("dataset=simulated has no dataset.root; add dataset=kitti")
+            frames = self.train_frames if split == "train" else self.val_frames
+            dataset = SimulatedDataset(split, frames, self.seed, self.field_of_view)
+        elif self.root is None:
+            raise InputError("dataset=kitti needs dataset.root=DIR, the folder that holds training/")
+        else:
+            dataset = KittiDataset(self.root, split, classes)
+        dataset.check()
+        return dataset
+
+
+@dataclass
+class EvalSettings:
+    iou: dict[str, float] = field(default_factory=dict)  # by class, for the camera-free AP
+
+    def check(self, classes: Sequence[str]) -> None:
+        for name, limit in self.iou.items():
+            require(name in classes, "a key of eval.iou", name, f"one of {', '.join(classes)}")
+            require(0 < limit < 1, f"eval.iou.{name}", limit, "between 0 and 1")

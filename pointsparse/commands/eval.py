@@ -1,0 +1,125 @@
+"""Score a checkpoint on a dataset, or any detector's KITTI result files.
+
+Examples:
+  pointsparse eval checkpoint=runs/a/last.safetensors
+  pointsparse eval checkpoint=runs/a/last.safetensors dataset=kitti dataset.root=data/kitti
+  pointsparse eval checkpoint=a.safetensors dataset=kitti dataset.root=data/kitti dataset.split=test
+  pointsparse eval results=their/results labels=data/kitti/training/label_2 split=val.txt
+
+The classes, range and voxel size are the checkpoint's.
+"""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pointsparse.commands.common import CommonSettings
+from pointsparse.commands.config import Request
+from pointsparse.commands.datasets import DatasetSettings, EvalSettings
+from pointsparse.commands.spelling import Spelling
+from pointsparse.console import console
+from pointsparse.data.kitti.dataset import KittiDataset
+from pointsparse.data.kitti.objects import KittiObjects, no_objects, read_labels, read_results
+from pointsparse.data.kitti.splits import TEST_FRAMES, read_split
+from pointsparse.errors import InputError, require
+from pointsparse.evaluation.kitti import score_kitti
+from pointsparse.evaluation.scoring import Scores, detect_all, evaluate
+from pointsparse.evaluation.tables import format_scores
+from pointsparse.files import write_atomically, write_json
+from pointsparse.models.checkpoint import load
+from pointsparse.models.detector import Detector
+
+METRICS, RESULTS, SUBMISSION = "metrics.json", "results", "submission.zip"
+
+
+@dataclass
+class Settings(CommonSettings):
+    checkpoint: Path | None = None
+    dataset: DatasetSettings = field(default_factory=DatasetSettings)
+    eval: EvalSettings = field(default_factory=EvalSettings)
+    results: Path | None = None
+    labels: Path | None = None
+    split: Path | None = None
+
+
+def run(request: Request[Settings], spelling: Spelling) -> None:
+    settings = request.settings
+    device = settings.choose_hardware()
+    if settings.results and settings.labels and not settings.checkpoint:
+        return _score_files(settings, settings.results, settings.labels)
+    if settings.checkpoint is None or settings.results or settings.labels or settings.split:
+        raise InputError(
+            "give checkpoint=FILE with a dataset (and dataset.split=), "
+            "or else results=DIR labels=DIR (and split=FILE)"
+        )
+    detector = load(settings.checkpoint, device)
+    for name, value in detector.sensor.settings().items():
+        asked = request.given.get(f"dataset.{name}", value)
+        require(asked == value, f"dataset.{name}", asked, f"the checkpoint's, {value}")
+    settings.eval.check(detector.classes)
+    kind, split = settings.dataset.kind, settings.dataset.split
+    dataset = settings.dataset.open(split, detector.classes)
+    if isinstance(dataset, KittiDataset) and not dataset.labelled:
+        return _submit(settings, detector, dataset)
+    folder = settings.claim_output("eval", [METRICS, RESULTS])
+    scores = evaluate(detector, dataset, settings.eval.iou)
+    if scores.results:
+        _write_results(folder, dataset.ids, scores.results)
+    _report(folder, f"{settings.checkpoint} on {len(dataset.ids)} {kind} {split} frames", scores)
+
+
+def _score_files(settings: Settings, results: Path, labels: Path) -> None:
+    label_files, result_files = _text_files("labels", labels), _text_files("results", results)
+    ids = read_split(settings.split) if settings.split else sorted(label_files)
+    if not ids:
+        raise InputError(f"{settings.split or labels} has no frames to score; check the path")
+    if missing := [frame for frame in ids if frame not in result_files]:
+        problem = f"{results} lacks {len(missing)} of {len(ids)} files, such as {missing[0]}.txt"
+        if settings.split is None or len(missing) == len(ids):
+            raise InputError(
+                f"{problem}. Name the frames to score with split=FILE, "
+                "or add an empty file for each frame without detections."
+            )
+        console.print(f"Warning: {problem}. Their labels count as missed.")
+    if unscored := len(result_files.keys() - set(ids)):
+        console.print(f"Warning: {unscored} files in {results} belong to no scored frame.")
+    truth = [read_labels(label_files.get(frame, labels / f"{frame}.txt")) for frame in ids]
+    found = [read_results(result_files[f]) if f in result_files else no_objects() for f in ids]
+    folder = settings.claim_output("eval", [METRICS])
+    _report(folder, f"{results} on {len(ids)} frames", Scores(kitti=score_kitti(truth, found)))
+
+
+def _text_files(key: str, folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise InputError(f"{key}={folder}: no such folder; name the one that holds NNNNNN.txt")
+    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return {path.stem: path for path in visible if path.suffix.lower() == ".txt"}
+
+
+def _submit(settings: Settings, detector: Detector, dataset: KittiDataset) -> None:
+    folder = settings.claim_output("eval", [SUBMISSION, RESULTS])
+    detected = enumerate(detect_all(detector, dataset))
+    results = [dataset.camera(index).to_results(found) for index, (_, found) in detected]
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in _write_results(folder, dataset.ids, results):
+            archive.write(path, path.name)
+    write_atomically(folder / SUBMISSION, content.getvalue())
+    console.print(f"Wrote {folder / SUBMISSION}, with {len(results)} result files.")
+    if len(results) != TEST_FRAMES:
+        console.print(f"Warning: KITTI's server takes only a zip of all {TEST_FRAMES} test frames.")
+
+
+def _write_results(folder: Path, ids: Sequence[str], results: Sequence[KittiObjects]) -> list[Path]:
+    (folder / RESULTS).mkdir()
+    paths = [folder / RESULTS / f"{frame}.txt" for frame in ids]
+    for path, objects in zip(paths, results, strict=True):
+        path.write_bytes(objects.to_text().encode())
+    return paths
+
+
+def _report(folder: Path, title: str, scores: Scores) -> None:
+    write_json(folder / METRICS, scores.to_json())
+    console.print(f"{title}\n{format_scores(scores)}\nWrote {folder / METRICS}")

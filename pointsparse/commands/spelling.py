@@ -1,0 +1,31 @@
+"""Commands written the way this user runs them, ready to paste."""
+
+import os
+import shlex
+from dataclasses import dataclass
+
+COMMANDS = {
+    "train": ("train.py", "train a detector"),
+    "eval": ("eval.py", "score a checkpoint, or KITTI result files"),
+    "detect": ("tools/detect.py", "find the objects in scans"),
+    "benchmark": ("tools/benchmark.py", "time the kernels on this machine"),
+}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    installed: bool
+
+    def command(self, name: str, *overrides: str) -> str:
+        program = ["pointsparse", name] if self.installed else ["python", COMMANDS[name][0]]
+        return self.program(*program, *overrides)
+
+    def program(self, *words: str) -> str:
+        launcher = ["uv", "run"] if "UV" in os.environ else []  # `uv run` sets it
+        return shlex.join([*launcher, *words])
+
+    def respell(self, text: str) -> str:
+        """Rewrite the examples in a command's help."""
+        for name in COMMANDS:
+            text = text.replace(f"pointsparse {name}", self.command(name))
+        return text

@@ -1,0 +1,180 @@
+"""Train a detector.
+
+Examples:
+  pointsparse train model=voxelnet
+  pointsparse train dataset=kitti dataset.root=data/kitti recipe=quick train.minutes=20
+  pointsparse train dataset=kitti dataset.root=data/kitti train.epochs=80 output=runs/second
+  pointsparse train resume=runs/second
+  pointsparse train init=runs/first/last.safetensors train.steps=500 train.lr=0.001
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pointsparse.commands.common import CommonSettings
+from pointsparse.commands.config import RUN_CONFIG, Request, to_yaml
+from pointsparse.commands.datasets import DatasetSettings, EvalSettings
+from pointsparse.commands.spelling import Spelling
+from pointsparse.console import console, track
+from pointsparse.data.augmentation import Augmentation
+from pointsparse.data.frame import Dataset, Frame
+from pointsparse.data.kitti.dataset import KittiDataset
+from pointsparse.data.loader import Loader
+from pointsparse.data.pasting import ObjectBank
+from pointsparse.errors import InputError, require
+from pointsparse.evaluation.scoring import evaluate
+from pointsparse.evaluation.tables import format_scores
+from pointsparse.files import write_atomically
+from pointsparse.kernels.cpu.jit import get_num_threads
+from pointsparse.models.checkpoint import Checkpoint
+from pointsparse.models.detector import Detector
+from pointsparse.training.loop import BEST, LAST, METRICS, Trainer
+from pointsparse.training.settings import TrainSettings
+
+EXAMPLE_SCAN = "simulated.bin"
+
+
+@dataclass
+class Settings(CommonSettings):
+    config: Path | None = None
+    resume: Path | None = None
+    init: Path | None = None
+    seed: int = 0
+    recipe: str = "quick"
+    dataset: DatasetSettings = field(default_factory=DatasetSettings)
+    model: dict[str, Any] = field(default_factory=dict)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    augment: Augmentation = field(default_factory=Augmentation)
+    eval: EvalSettings = field(default_factory=EvalSettings)
+
+
+def run(request: Request[Settings], spelling: Spelling) -> None:
+    settings = request.settings
+    device = settings.choose_hardware()
+    require(settings.seed >= 0, "seed", settings.seed, "0 or more")
+    if request.given.get("resume") and request.given.get("init"):
+        raise InputError("give resume= to continue a run or init= to start a new one, not both")
+    start = _starting_point(settings)
+    detector = start.detector.to(device)
+    settings.eval.check(detector.classes)
+    train_set, val_set = (_open_labelled(settings, key) for key in ("train_split", "split"))
+    shared = len(set(train_set.ids) & set(val_set.ids))
+    bank = _object_bank(settings, train_set, None if shared else val_set)
+    trainer = Trainer(
+        start,
+        Loader(train_set, settings.augment, bank, settings.train.batch_size, settings.seed),
+        settings.train,
+        validate=lambda trained: evaluate(trained, val_set, settings.eval.iou),
+        keep_best=not shared,
+    )
+
+    folder = settings.resume if _in_place(settings) else None
+    folder = folder or settings.claim_output("train", [RUN_CONFIG, LAST, BEST, METRICS, EXAMPLE_SCAN])
+    saved = {k: v for k, v in asdict(settings).items() if k not in ("output", "config", "resume")}
+    write_atomically(folder / RUN_CONFIG, to_yaml(saved).encode())
+    weights = sum(parameter.array.size for parameter in detector.parameters())
+    console.print(
+        f"Training {settings.model['kind']} ({settings.recipe}, {weights / 1e6:.2f} M weights) on "
+        f"{len(train_set.ids)} {settings.dataset.kind} frames; {device}, threads={get_num_threads()}"
+        f"\nWriting to {folder}, from step {trainer.progress.step}"
+    )
+    if shared:
+        console.print(
+            f"Warning: {shared} of the scored frames are trained on, so the scores say nothing "
+            f"about unseen data, and no {BEST} is written."
+        )
+    try:
+        scores = trainer.run(folder)
+    except KeyboardInterrupt:
+        console.print(f"To continue: {spelling.command('train', f'resume={folder}')}")
+        raise
+    console.print(
+        f"\n{LAST} (step {trainer.progress.step}) on {len(val_set.ids)} {settings.dataset.kind} "
+        f"{settings.dataset.split} frames\n{format_scores(scores)}\n\nNext:"
+    )
+    for line in _next_commands(settings, folder, val_set, spelling):
+        console.print(f"  {line}")
+
+
+def _in_place(settings: Settings) -> bool:
+    resume, output = settings.resume, settings.output
+    return resume is not None and (output is None or output.resolve() == resume.resolve())
+
+
+def _starting_point(settings: Settings) -> Checkpoint:
+    detector = Detector(settings.dataset.sensor(), settings.model)
+    if settings.resume is not None:
+        saved = Checkpoint.read(settings.resume / LAST)
+        same_sensor = saved.detector.sensor.settings() == detector.sensor.settings()
+        if not same_sensor or saved.detector.settings != detector.settings:
+            raise InputError(
+                "a resumed run keeps its model, classes, range and voxel size; "
+                f"to change them, start a new run with init={settings.resume / LAST}"
+            )
+        # A new folder has no best checkpoint to beat.
+        progress = {k: v for k, v in saved.progress.items() if k != "best" or _in_place(settings)}
+        return replace(saved, progress=progress)
+    if settings.init is None:
+        return Checkpoint(detector.initialize(settings.seed))
+    source = Checkpoint.read(settings.init).detector
+    expected = f"[{', '.join(source.classes)}], as in {settings.init}"
+    require(source.classes == detector.classes, "dataset.classes", detector.classes, expected)
+    try:
+        detector.set_state_dict(source.state_dict())
+    except ValueError as error:
+        raise InputError(
+            f"init={settings.init} does not fit this model: {error}. "
+            "Give the recipe= and model keys that it was trained with."
+        ) from None
+    return Checkpoint(detector)
+
+
+def _open_labelled(settings: Settings, key: str) -> Dataset:
+    split = getattr(settings.dataset, key)
+    require(split != "test", f"dataset.{key}", split, "a split that has labels")
+    return settings.dataset.open(split, settings.dataset.classes)
+
+
+def _object_bank(settings: Settings, own: Dataset, held_out: Dataset | None) -> ObjectBank | None:
+    classes, objects = settings.dataset.classes, settings.dataset.objects
+    totals = {name: n for name, n in settings.augment.paste.items() if n and name in classes}
+    if not totals:
+        if objects is not None:
+            raise InputError("dataset.objects would go unused; add, say, augment.paste.Car=15")
+        return None
+    sources = [own] if objects is None else [own, KittiDataset(objects, "train", classes)]
+    unseen = _frames([held_out] if held_out is not None and objects is not None else [])
+    bank = ObjectBank(_frames(sources), totals, (frame.boxes for frame in unseen))
+    stock = (f"{len(stored)} {name}" for name, stored in bank.objects.items())
+    console.print(f"Objects to paste: {', '.join(stock)}")
+    return bank
+
+
+def _frames(datasets: Sequence[Dataset]) -> Iterator[Frame]:
+    for dataset in datasets:
+        for index in track(range(len(dataset.ids)), "collecting objects"):
+            yield dataset[index]
+
+
+def _next_commands(
+    settings: Settings, folder: Path, val_set: Dataset, spelling: Spelling
+) -> list[str]:
+    data, usual = asdict(settings.dataset), asdict(DatasetSettings())
+    keys = ("root", "split", "seed", "val_frames", "field_of_view")
+    choice = [f"dataset.{key}={data[key]}" for key in keys if data[key] != usual[key]]
+    checkpoint = f"checkpoint={folder / LAST}"
+    if isinstance(val_set, KittiDataset):
+        scan, further = val_set.scan_path(0), []
+    else:
+        scan = folder / EXAMPLE_SCAN
+        write_atomically(scan, val_set[0].points.astype("<f4").tobytes())
+        real = ("dataset=kitti", "dataset.root=data/kitti", "recipe=quick", "train.minutes=20")
+        further = [spelling.command("train", *real) + "  # real scans, once you have KITTI there"]
+    return [
+        spelling.command("detect", checkpoint, f"input={scan}"),
+        spelling.command("eval", checkpoint, f"dataset={settings.dataset.kind}", *choice),
+        spelling.program("tensorboard", "--logdir", str(folder)),
+        *further,
+    ]

@@ -1,0 +1,1 @@
+"""Dense tensors, automatic differentiation and devices."""

@@ -1,0 +1,62 @@
+"""Differentiable functions of dense tensors."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pointsparse import kernels
+from pointsparse.core.tensor import Tensor, normalize_axes, record
+from pointsparse.kernels import Array
+
+
+def elementwise(
+    x: Tensor, function: Callable[[Array], Array], slope: Callable[[Array, Array], Array]
+) -> Tensor:
+    """`y = function(x)`, whose derivative is `slope(x, y)`. Outside the domain both are NaN."""
+    before = x.array
+    with np.errstate(all="ignore"):
+        after = function(before)
+
+    def backward(gradient: Array) -> list[Array]:
+        with np.errstate(all="ignore"):
+            return [gradient * slope(before, after)]
+
+    return record(after, [x], backward)
+
+
+def exp(x: Tensor) -> Tensor:
+    return elementwise(x, np.exp, lambda x, y: y)
+
+
+def log(x: Tensor) -> Tensor:
+    return elementwise(x, np.log, lambda x, y: 1 / x)
+
+
+def sin(x: Tensor) -> Tensor:
+    return elementwise(x, np.sin, lambda x, y: np.cos(x))
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    return elementwise(x, lambda x: 1 / (1 + np.exp(-x)), lambda x, y: y * (1 - y))
+
+
+def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
+    (axis,) = normalize_axes(axis, tensors[0].ndim)
+    arrays = [x.array for x in tensors]
+    ends = np.cumsum([array.shape[axis] for array in arrays])
+    shape = (*arrays[0].shape[:axis], int(ends[-1]), *arrays[0].shape[axis + 1 :])
+    joined = np.concatenate(arrays, axis, out=kernels.empty(shape, np.result_type(*arrays)))
+    return record(joined, tensors, lambda g: [_copy(part) for part in np.split(g, ends[:-1], axis)])
+
+
+def scatter(values: Tensor, index: tuple[Array | slice, ...], shape: Sequence[int]) -> Tensor:
+    """Zeros of `shape`, with `values` at `index`, which names no element twice."""
+    spread = kernels.zeros(shape, values.dtype)
+    spread[index] = values.array
+    return record(spread, [values], lambda g: [g[index]])
+
+
+def _copy(view: Array) -> Array:
+    copy = kernels.empty(view.shape, view.dtype)
+    copy[...] = view
+    return copy

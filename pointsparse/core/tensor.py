@@ -1,0 +1,291 @@
+"""The dense tensor, with its arithmetic and shape operations."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pointsparse import kernels
+from pointsparse.core.autograd import Backward, Node, backpropagate, is_recording
+from pointsparse.core.device import resolve_device
+from pointsparse.kernels import Array
+
+Axes = int | Sequence[int] | None
+# The gradient of one operand, from (gradient of the result, left, right).
+Partial = Callable[[Array, Any, Any], Array]
+
+
+class Shape(tuple[int, ...]):
+    """A tuple that also equals the list of its sizes, which is what Paddle programs compare."""
+
+    def __eq__(self, other: object) -> bool:
+        return tuple(self) == (tuple(other) if isinstance(other, list) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
+
+
+class Tensor:
+    """A C-order array that can take part in automatic differentiation. Make one with `tensor`."""
+
+    __array_ufunc__ = None  # `array * tensor` comes here, so that its gradient is not lost
+
+    def __init__(self, array: Array, node: Node | None = None) -> None:
+        self.array: Array = np.asarray(array, order="C")
+        self.node = node
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.array.shape)
+
+    @property
+    def ndim(self) -> int:
+        return self.array.ndim
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.array.dtype
+
+    @property
+    def device(self) -> str:
+        return self.array.device
+
+    def numpy(self) -> Array:
+        """A copy of the values."""
+        return self.array.copy()
+
+    def item(self) -> Any:
+        return self.array.item()
+
+    def set_value(self, value: Any) -> None:
+        """Replace the values, keeping the shape and dtype."""
+        array = np.array(to_array(value), self.dtype, order="C")
+        if array.shape != self.shape:
+            raise ValueError(f"cannot set a tensor of shape {self.shape} from {array.shape}")
+        self.array = array
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.array(self.array, dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.array)
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __repr__(self) -> str:
+        values = np.array2string(self.array, precision=4, threshold=24, separator=", ")
+        return (
+            f"{type(self).__name__}(dense, shape={list(self.shape)}, dtype={self.dtype}, "
+            f"device={self.device}, stop_gradient={self.stop_gradient},\n{values})"
+        )
+
+    # Gradients
+
+    @property
+    def stop_gradient(self) -> bool:
+        return self.node is None
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        if not stop and self.dtype.kind != "f":
+            raise TypeError(f"only float tensors have gradients, not {self.dtype}")
+        self.node = None if stop else self.node or Node()
+
+    @property
+    def grad(self) -> "Tensor | None":
+        """The sum of what `backward` calls have brought to this leaf."""
+        return None if self.node is None or self.node.grad is None else Tensor(self.node.grad)
+
+    @grad.setter
+    def grad(self, gradient: "Tensor | None") -> None:
+        if self.node is not None:
+            self.node.grad = None if gradient is None else gradient.array
+
+    def retain_grads(self) -> None:
+        """Keep `grad` for this tensor, though it is not a leaf."""
+        if self.node is not None:
+            self.node.keeps_grad = True
+
+    def backward(self, gradient: Any = None, retain_graph: bool = False) -> None:
+        """Add to `grad` of every leaf. `gradient` is that of this tensor, ones by default."""
+        if self.node is None:
+            raise RuntimeError("this tensor depends on nothing that has stop_gradient=False")
+        seed = np.ones_like(self.array) if gradient is None else to_array(gradient)
+        if seed.shape != self.shape:
+            raise ValueError(f"the gradient has shape {seed.shape}, the tensor {self.shape}")
+        backpropagate(self.node, seed.astype(self.dtype, order="C"), retain_graph)
+
+    def detach(self) -> "Tensor":
+        """The same values, cut from the graph."""
+        return Tensor(self.array)
+
+    # Arithmetic, with NumPy's broadcasting
+
+    def __add__(self, other: Any) -> "Tensor":
+        return _binary(np.add, self, other, lambda g, a, b: g, lambda g, a, b: g)
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return _binary(np.subtract, self, other, lambda g, a, b: g, lambda g, a, b: -g)
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return _binary(np.multiply, self, other, lambda g, a, b: g * b, lambda g, a, b: g * a)
+
+    def __truediv__(self, other: Any) -> "Tensor":
+        return _divide(self, other)
+
+    def __rtruediv__(self, other: Any) -> "Tensor":
+        return _divide(other, self)
+
+    def __rsub__(self, other: Any) -> "Tensor":
+        return -self + other
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> "Tensor":
+        return record(-self.array, [self], lambda g: [-g])
+
+    def __pow__(self, exponent: float) -> "Tensor":
+        x = self.array
+        lowered = exponent - 1 if exponent else 0  # 0 * x**-1 would be NaN at 0
+        return record(x**exponent, [self], lambda g: [g * exponent * x**lowered])
+
+    def __matmul__(self, other: "Tensor") -> "Tensor":
+        if not isinstance(other, Tensor):
+            return NotImplemented
+        if self.ndim < 2 or other.ndim < 2:
+            raise ValueError(f"@ takes matrices, not shapes {self.shape} and {other.shape}")
+        return _binary(np.matmul, self, other, lambda g, a, b: g @ b.mT, lambda g, a, b: a.mT @ g)
+
+    def sum(self, axis: Axes = None, keepdim: bool = False) -> "Tensor":
+        shape = self.shape
+        axes = normalize_axes(axis, self.ndim)
+        total = self.array.sum(axes, keepdims=True)
+        kept = record(total, [self], lambda g: [np.broadcast_to(g, shape)])
+        return kept if keepdim else kept.reshape(total.squeeze(axes).shape)
+
+    def mean(self, axis: Axes = None, keepdim: bool = False) -> "Tensor":
+        count = math.prod(self.shape[a] for a in normalize_axes(axis, self.ndim))
+        return self.sum(axis, keepdim) / count
+
+    # Shape and type
+
+    def astype(self, dtype: DTypeLike) -> "Tensor":
+        return self if self.dtype == dtype else record(self.array.astype(dtype), [self], _same)
+
+    def reshape(self, shape: Sequence[int]) -> "Tensor":
+        before = self.shape
+        return record(self.array.reshape(shape), [self], lambda g: [g.reshape(before)])
+
+    def transpose(self, perm: Sequence[int]) -> "Tensor":
+        back = np.argsort(normalize_axes(perm, self.ndim))
+        return record(self.array.transpose(perm), [self], lambda g: [g.transpose(back)])
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        """NumPy's indexing. An element picked twice receives both gradients."""
+        parts = index if isinstance(index, tuple) else (index,)
+        index = tuple(part.array if isinstance(part, Tensor) else part for part in parts)
+        shape = self.shape
+
+        def backward(gradient: Array) -> list[Array]:
+            spread = kernels.zeros(shape, gradient.dtype)
+            np.add.at(spread, index, gradient)
+            return [spread]
+
+        return record(self.array[index], [self], backward)
+
+    def to(self, device: str | None = None, dtype: DTypeLike | None = None) -> "Tensor":
+        resolve_device(device)
+        return self if dtype is None else self.astype(dtype)
+
+    def convert(self, device: str | None, dtype: DTypeLike | None) -> Self:
+        """`to`, in place, for the state of a layer."""
+        self.array = self.detach().to(device, dtype).array
+        self.grad = None
+        return self
+
+
+def tensor(
+    data: Any,
+    requires_grad: bool = False,
+    device: str | None = "cpu",
+    dtype: DTypeLike | None = None,
+) -> Tensor:
+    """Copy `data` into a new tensor. Arrays keep their dtype; Python floats become float32."""
+    resolve_device(device)
+    result = Tensor(np.array(to_array(data, dtype), order="C"))
+    result.stop_gradient = not requires_grad
+    return result
+
+
+def to_array(data: Any, dtype: DTypeLike | None = None) -> Array:
+    """`data` as an array of numbers, which may share its memory."""
+    array: Array = np.asarray(data.array if isinstance(data, Tensor) else data, dtype)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"a tensor holds real numbers or booleans, not {array.dtype}")
+    typed = dtype is not None or hasattr(data, "dtype")
+    return array.astype(np.float32) if array.dtype == np.float64 and not typed else array
+
+
+def record(result: Array, inputs: Sequence[Tensor | None], backward: Backward) -> Tensor:
+    """Wrap the result of an operation, and put it on the tape if an input needs a gradient."""
+    parents = [None if x is None else x.node for x in inputs]
+    if not (any(parents) and is_recording() and result.dtype.kind == "f"):
+        return Tensor(result)
+    dtypes = [None if x is None else x.dtype for x in inputs]
+
+    def typed_backward(gradient: Array) -> list[Array | None]:
+        shares = zip(backward(gradient), dtypes, parents, strict=True)
+        return [
+            None if share is None or parent is None else np.asarray(share, dtype, order="C")
+            for share, dtype, parent in shares
+        ]
+
+    return Tensor(result, Node(parents, typed_backward))
+
+
+def normalize_axes(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """Distinct axes counted from 0; all of them for `None`. Bad ones raise `ValueError`."""
+    if axis is None:
+        return tuple(range(ndim))
+    return tuple(np.lib.array_utils.normalize_axis_tuple(axis, ndim))
+
+
+def _same(gradient: Array) -> list[Array]:
+    return [gradient]
+
+
+def _divide(left: Any, right: Any) -> Tensor:
+    return _binary(np.divide, left, right, lambda g, a, b: g / b, lambda g, a, b: -g * a / b / b)
+
+
+def _binary(operation: np.ufunc, left: Any, right: Any, *partials: Partial) -> Tensor:
+    # Python numbers stay as they are, so that they take the tensor's precision.
+    a, b = (x if type(x) in (int, float) else to_array(x) for x in (left, right))
+    inputs = [x if isinstance(x, Tensor) else None for x in (left, right)]
+    shapes = [None if x is None or x.stop_gradient else x.shape for x in inputs]
+
+    def backward(gradient: Array) -> list[Array | None]:
+        return [
+            None if shape is None else _unbroadcast(partial(gradient, a, b), shape)
+            for partial, shape in zip(partials, shapes, strict=True)
+        ]
+
+    return record(operation(a, b), inputs, backward)
+
+
+def _unbroadcast(gradient: Array, shape: Shape) -> Array:
+    aligned = (1,) * (gradient.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, size in enumerate(aligned) if size != gradient.shape[axis])
+    summed: Array = gradient.sum(axes) if axes else gradient
+    return summed.reshape(shape)

@@ -1,0 +1,1 @@
+"""Scans, labels, datasets and augmentation."""

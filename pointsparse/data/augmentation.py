@@ -1,0 +1,44 @@
+"""Random changes to a training frame."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pointsparse.data.frame import Frame
+from pointsparse.data.pasting import ObjectBank
+from pointsparse.errors import fraction, is_count, numbers, require
+from pointsparse.geometry.boxes import rotate_z, wrap_angle
+
+
+@dataclass
+class Augmentation:
+    paste: dict[str, int] = field(default_factory=dict)  # objects per class, the scan's own included
+    flip: float = 0.5  # the chance of mirroring y
+    rotation: float = math.pi / 4  # the largest turn about z, in radians
+    scale: list[float] = field(default_factory=lambda: [0.95, 1.05])
+
+    def __post_init__(self) -> None:
+        for name, total in self.paste.items():
+            require(is_count(total, 0), f"augment.paste.{name}", total, "0 or more")
+        fraction("augment.flip", self.flip)
+        require(0 <= self.rotation <= 3.15, "augment.rotation", self.rotation, "0 to pi radians")
+        low, high = numbers("augment.scale", self.scale, 2)
+        require(0 < low <= high, "augment.scale", self.scale, "[low, high], above 0")
+
+    def apply(self, frame: Frame, bank: ObjectBank | None, rng: np.random.Generator) -> Frame:
+        if bank is not None:
+            frame = bank.paste(frame, rng)
+        # Shuffled, since a voxel may keep only its first few points.
+        points = frame.points.take(rng.permutation(len(frame.points)), axis=0)
+        boxes = frame.boxes.copy()
+        if rng.random() < self.flip:
+            points[:, 1] *= -1
+            boxes[:, [1, 6]] *= -1
+        turn, zoom = rng.uniform(-self.rotation, self.rotation), rng.uniform(*self.scale)
+        with np.errstate(invalid="ignore", over="ignore"):  # the grid drops non-finite points
+            points = rotate_z(points, turn) * np.array([zoom, zoom, zoom, 1], np.float32)
+        boxes = rotate_z(boxes, turn)
+        boxes[:, :6] *= zoom
+        boxes[:, 6] = wrap_angle(boxes[:, 6] + turn)
+        return Frame(frame.id, points, boxes, frame.labels)

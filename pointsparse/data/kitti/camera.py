@@ -1,0 +1,87 @@
+"""The left colour camera: calibration files, and boxes between its frame and the LiDAR's."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from pointsparse.data.frame import Detections
+from pointsparse.data.kitti.objects import DECIMALS, KittiObjects
+from pointsparse.data.text import parse_numbers, read_rows
+from pointsparse.errors import InputError
+from pointsparse.geometry.boxes import corners, wrap_angle
+from pointsparse.kernels import Array
+
+MATRICES = {"P2": (3, 4), "R0_rect": (3, 3), "Tr_velo_to_cam": (3, 4)}
+# Each recording day has its own focal length and image size.
+IMAGE_SIZES = {707.05: (1224, 370), 718.34: (1238, 374), 718.86: (1241, 376)}
+USUAL_IMAGE_SIZE = (1242, 375)
+NEAREST = 0.1  # metres; a corner behind this is projected as if it were here
+
+
+@dataclass(frozen=True)
+class Camera:
+    projection: Array  # [3, 4], from the rectified camera frame to pixels
+    from_lidar: Array  # [4, 4], into the rectified camera frame
+    image_size: tuple[int, int]  # width, height
+
+    def sees(self, points: Array) -> Array:
+        """Which LiDAR points fall inside the image."""
+        u, v, depth = _transform(self.projection @ self.from_lidar, points)
+        width, height = self.image_size
+        return (depth > 0) & (u >= 0) & (u < width * depth) & (v >= 0) & (v < height * depth)
+
+    def to_lidar(self, objects: KittiObjects) -> Array:
+        """`[M, 7]` boxes."""
+        x, y, bottom = _transform(np.linalg.inv(self.from_lidar), objects.bottoms_cam)
+        yaw = wrap_angle(-objects.rotation_y - np.pi / 2)
+        return np.column_stack([x, y, bottom + objects.sizes[:, 2] / 2, objects.sizes, yaw])
+
+    def to_results(self, found: Detections) -> KittiObjects:
+        """The detections that show in the image, rounded as they will be written."""
+        boxes = found.boxes.astype(np.float64)
+        x, y, z = _transform(self.from_lidar, boxes[:, :3] - boxes[:, 5:6] * [0, 0, 0.5])
+        rotation_y = wrap_angle(-boxes[:, 6] - np.pi / 2)
+        alpha = wrap_angle(rotation_y - np.arctan2(x, z))
+        u, v, depth = _transform(self.projection @ self.from_lidar, corners(boxes))
+        u = np.clip(u / np.maximum(depth, NEAREST), 0, self.image_size[0] - 1)
+        v = np.clip(v / np.maximum(depth, NEAREST), 0, self.image_size[1] - 1)
+        image_box = [u.min(axis=1), v.min(axis=1), u.max(axis=1), v.max(axis=1)]
+        unused = np.full((len(boxes), 2), -1)
+        columns = [unused, alpha, *image_box, boxes[:, 5:2:-1], x, y, z, rotation_y, found.scores]
+        shown = np.flatnonzero((z > 0) & (np.ptp(u, axis=1) > 0) & (np.ptp(v, axis=1) > 0))
+        names = [found.labels[index] for index in shown]
+        return KittiObjects(names, np.column_stack(columns)[shown].round(DECIMALS))
+
+
+def read_camera(calibration: Path, image: Path | None = None) -> Camera:
+    """Without an image, its size is told from the focal length."""
+    wanted = {name.casefold(): name for name in MATRICES}
+    matrices = {}
+    for where, columns in read_rows(calibration):
+        key, *values = " ".join(columns).replace(":", " ", 1).split() or [""]
+        if name := wanted.get(key.casefold()):
+            rows, width = MATRICES[name]
+            if len(values) != rows * width or name in matrices:
+                raise InputError(f"{where}: {name} must appear once, with {rows * width} numbers")
+            matrices[name] = np.eye(4)
+            matrices[name][:rows, :width] = np.reshape(parse_numbers(where, values), (rows, width))
+            if np.linalg.matrix_rank(matrices[name]) < 4:
+                raise InputError(f"{where}: {name} cannot be inverted; restore KITTI's values")
+    if missing := [name for name in MATRICES if name not in matrices]:
+        raise InputError(
+            f"{calibration}: no line starts with '{missing[0]}:'; "
+            "use the calibration files of KITTI's object benchmark"
+        )
+    size = IMAGE_SIZES.get(round(float(matrices["P2"][0, 0]), 2), USUAL_IMAGE_SIZE)
+    if image is not None and image.is_file():
+        with Image.open(image) as picture:
+            size = picture.size
+    return Camera(matrices["P2"][:3], matrices["R0_rect"] @ matrices["Tr_velo_to_cam"], size)
+
+
+def _transform(matrix: Array, xyz: Array) -> list[Array]:
+    """Three coordinates of the affine map. Written out, as BLAS would wake its threads for this."""
+    x, y, z = xyz[..., 0], xyz[..., 1], xyz[..., 2]
+    return [a * x + b * y + c * z + d for a, b, c, d in matrix[:3].tolist()]

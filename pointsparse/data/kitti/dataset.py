@@ -1,0 +1,93 @@
+"""KITTI's folders, as downloaded."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from pointsparse.data.frame import Frame
+from pointsparse.data.kitti.camera import Camera, read_camera
+from pointsparse.data.kitti.objects import KittiObjects, no_objects, read_labels
+from pointsparse.data.kitti.splits import read_split, usual_split
+from pointsparse.data.points import check_scan, list_scans, read_points
+from pointsparse.errors import InputError
+
+
+class KittiDataset:
+    """Scans are cropped to the camera's view, since nothing outside it is labelled.
+
+    Labels that match one of `classes` in all but letter case take its spelling.
+    """
+
+    def __init__(self, root: Path, split: str, classes: Sequence[str]) -> None:
+        if not root.is_dir():
+            raise InputError(f"{root}: no such folder; give the one that holds KITTI's training/")
+        self.root, self.labelled = root, split != "test"
+        self._spelling = {name.casefold(): name for name in classes}
+        self._scans = self._folder("velodyne_reduced", "velodyne")
+        self._calibrations = self._folder("calib")
+        self._labels = self._folder("label_2") if self.labelled else None
+        self._images = self._find("image_2")
+        self.ids = self._frames(split)
+        if not self.ids:
+            raise InputError(
+                f"{root}: the {split} split has no frames; list some in ImageSets/{split}.txt"
+            )
+
+    def __getitem__(self, index: int) -> Frame:
+        camera, objects = self.camera(index), self.objects(index)
+        points = read_points(self.scan_path(index))
+        with np.errstate(invalid="ignore", over="ignore"):  # non-finite points fail the test
+            points = points[camera.sees(points)]
+        labels = np.array([self._spelling.get(n.casefold(), n) for n in objects.names], str)
+        frame = Frame(self.ids[index], points, camera.to_lidar(objects), labels)
+        return frame.keep_objects(np.strings.lower(labels) != "dontcare")
+
+    def scan_path(self, index: int) -> Path:
+        return self._scans / f"{self.ids[index]}.bin"
+
+    def camera(self, index: int) -> Camera:
+        image = self._images and self._images / f"{self.ids[index]}.png"
+        return read_camera(self._calibrations / f"{self.ids[index]}.txt", image)
+
+    def objects(self, index: int) -> KittiObjects:
+        if self._labels is None:
+            return no_objects()
+        return read_labels(self._labels / f"{self.ids[index]}.txt")
+
+    def check(self) -> None:
+        for index in range(len(self.ids)):
+            check_scan(self.scan_path(index))
+            self.camera(index)
+            self.objects(index)
+
+    def _frames(self, split: str) -> list[str]:
+        if (listed := self.root / "ImageSets" / f"{split}.txt").is_file():
+            return read_split(listed)
+        if split == "trainval":
+            return sorted({*self._frames("train"), *self._frames("val")})
+        present = [scan.stem for scan in list_scans(self._scans)]
+        if split == "test":
+            return present
+        if split not in ("train", "val"):
+            raise InputError(f"{listed}: no such split; make it, or use train, val, trainval, test")
+        # A list for the other split alone must not share frames with the usual one.
+        other = listed.with_stem("val" if split == "train" else "train")
+        members = usual_split(split) - set(read_split(other) if other.is_file() else ())
+        return [frame for frame in present if frame in members]
+
+    def _find(self, *names: str) -> Path | None:
+        """The first of these folders, in one tree or in zips unpacked side by side."""
+        part = "training" if self.labelled else "testing"
+        trees = [self.root, *sorted(self.root.glob("data_object_*"))]
+        folders = (tree / part / name for name in names for tree in trees)
+        return next((f for f in folders if f.is_dir() and any(f.iterdir())), None)
+
+    def _folder(self, *names: str) -> Path:
+        if (folder := self._find(*names)) is None:
+            part = "training" if self.labelled else "testing"
+            raise InputError(
+                f"{self.root / part / names[-1]}: missing or empty; give the folder that holds "
+                f"{part}/, and unpack KITTI's {names[-1]} archive there"
+            )
+        return folder

@@ -1,0 +1,50 @@
+"""Training batches. Every draw derives from (seed, epoch, frame), so resuming needs no state."""
+
+import itertools
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from pointsparse.data.augmentation import Augmentation
+from pointsparse.data.frame import Dataset, Frame
+from pointsparse.data.pasting import ObjectBank
+from pointsparse.geometry.boxes import points_in_boxes
+
+BATCHES_AHEAD = 2
+_ORDER, _AUGMENT = 1, 2  # separate random streams
+
+
+@dataclass(frozen=True)
+class Loader:
+    dataset: Dataset
+    augmentation: Augmentation
+    bank: ObjectBank | None
+    batch_size: int
+    seed: int
+
+    def batch(self, step: int) -> list[Frame]:
+        """Epochs follow one another with no gap, so every batch is full."""
+        first = step * self.batch_size
+        return [self._sample(position) for position in range(first, first + self.batch_size)]
+
+    def batches(self, first_step: int) -> Generator[list[Frame]]:
+        """Endless batches, prepared by a thread while the caller computes."""
+        with ThreadPoolExecutor(1) as pool:
+            jobs = (pool.submit(self.batch, step) for step in itertools.count(first_step))
+            ahead = deque(itertools.islice(jobs, BATCHES_AHEAD))
+            for job in jobs:
+                ahead.append(job)
+                yield ahead.popleft().result()
+
+    def _sample(self, position: int) -> Frame:
+        size = len(self.dataset.ids)
+        epoch, slot = divmod(position, size)
+        index = int(np.random.default_rng([self.seed, _ORDER, epoch]).permutation(size)[slot])
+        frame = self.dataset[index]
+        # A box with no points in it teaches only to guess.
+        frame = frame.keep_objects(points_in_boxes(frame.points, frame.boxes).any(axis=1))
+        rng = np.random.default_rng([self.seed, _AUGMENT, epoch, index])
+        return self.augmentation.apply(frame, self.bank, rng)

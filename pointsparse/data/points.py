@@ -1,0 +1,42 @@
+"""Reading scans."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from pointsparse.errors import InputError
+from pointsparse.kernels import Array
+
+MAX_POINTS = 5_000_000
+SUFFIXES = (".bin",)
+
+
+def read_points(path: str | os.PathLike[str]) -> Array:
+    """float32 `[N, 4]`: x, y, z and intensity as stored, non-finite points included."""
+    columns = check_scan(Path(path))
+    return np.ascontiguousarray(np.fromfile(path, "<f4").reshape(-1, columns)[:, :4], np.float32)
+
+
+def check_scan(path: Path) -> int:
+    """Check all that can be checked without reading a scan, and return its number of columns."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such scan file; check the path")
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(f"{path}: not a .bin scan; save it as float32 rows of x, y, z, intensity")
+    columns = 5 if path.name.lower().endswith(".pcd.bin") else 4  # nuScenes adds the ring
+    points, spare = divmod(path.stat().st_size, 4 * columns)
+    if spare:
+        raise InputError(
+            f"{path}: its size is not a whole number of points of {columns} float32 values; "
+            "it is cut short or has other columns, so copy or convert it again"
+        )
+    if points > MAX_POINTS:
+        raise InputError(f"{path}: {points:,} points, over the limit of {MAX_POINTS:,}; split it")
+    return columns
+
+
+def list_scans(folder: Path) -> list[Path]:
+    """The scans in a folder, by name. Hidden files, such as macOS's `._*`, are not scans."""
+    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted(path for path in visible if path.suffix.lower() in SUFFIXES and path.is_file())

@@ -1,0 +1,1 @@
+"""Simulated scans: a ray-cast 64-beam LiDAR over random streets."""

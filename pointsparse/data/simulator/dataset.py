@@ -1,0 +1,38 @@
+"""Simulated frames, each a pure function of the seed, the split and its number."""
+
+import math
+
+import numpy as np
+
+from pointsparse.data.frame import Frame
+from pointsparse.data.simulator.lidar import scan
+from pointsparse.data.simulator.street import Street
+from pointsparse.errors import require
+from pointsparse.geometry.boxes import points_in_boxes
+
+SPLITS = ("train", "val")
+MAX_FRAMES = 1_000_000
+
+
+class SimulatedDataset:
+    """Objects that no beam reached are not labelled, as nobody could label them in a real scan."""
+
+    def __init__(self, split: str, frames: int, seed: int = 0, field_of_view: float = 90) -> None:
+        require(split in SPLITS, "a split of dataset=simulated", split, "train or val")
+        require(0 < frames <= MAX_FRAMES, f"dataset.{split}_frames", frames, "1 to 1,000,000")
+        require(seed >= 0, "dataset.seed", seed, "0 or more")
+        require(0 < field_of_view <= 360, "dataset.field_of_view", field_of_view, "up to 360")
+        self.ids = [f"{split}-{number:06d}" for number in range(frames)]
+        self._stream = (seed, SPLITS.index(split))
+        self._field_of_view = math.radians(field_of_view)
+
+    def __getitem__(self, index: int) -> Frame:
+        name = self.ids[index]
+        rng = np.random.default_rng([*self._stream, index])
+        street = Street(rng, all_round=self._field_of_view > math.pi)
+        points = scan(np.array(street.solids), street.ground, self._field_of_view, rng)
+        frame = Frame(name, points, np.reshape(street.boxes, (-1, 7)), np.array(street.labels, str))
+        return frame.keep_objects(points_in_boxes(points, frame.boxes).any(axis=1))
+
+    def check(self) -> None:
+        """There are no files to go wrong."""

@@ -1,0 +1,1 @@
+"""Scoring detections: the official KITTI protocol, and an AP that needs no camera."""

@@ -1,0 +1,1 @@
+"""Boxes, their overlaps and the voxel grid, all in the LiDAR frame."""

@@ -1,0 +1,72 @@
+"""Boxes are rows of `(x, y, z of the centre, length, width, height, yaw)`, in metres and radians.
+
+x points forward, y left and z up; yaw turns anticlockwise from +x.
+"""
+
+import itertools
+
+import numpy as np
+
+from pointsparse import kernels
+from pointsparse.kernels import Array
+
+_UNIT_CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+
+
+def wrap_angle(radians: Array) -> Array:
+    """The same direction, in [-pi, pi)."""
+    return (radians + np.pi) % (2 * np.pi) - np.pi
+
+
+def rotate_z(xyz: Array, radians: Array | float) -> Array:
+    """Turn `[..., 2 or more]` anticlockwise about the z axis. Further columns are copied."""
+    cos, sin = np.cos(radians), np.sin(radians)
+    turned = xyz.copy()
+    turned[..., 0] = xyz[..., 0] * cos - xyz[..., 1] * sin
+    turned[..., 1] = xyz[..., 0] * sin + xyz[..., 1] * cos
+    return turned
+
+
+def corners(boxes: Array) -> Array:
+    """`[M, 8, 3]`. The bits of a corner's number, from the highest, mean front, left and top."""
+    offsets = rotate_z(_UNIT_CORNERS * boxes[:, None, 3:6], boxes[:, 6:7])
+    placed: Array = boxes[:, None, :3] + offsets
+    return placed
+
+
+def points_in_boxes(points: Array, boxes: Array) -> Array:
+    """bool `[M, N]`."""
+    return kernels.points_in_boxes(
+        np.ascontiguousarray(points, np.float32), np.ascontiguousarray(boxes, np.float64)
+    )
+
+
+def ious(first: Array, second: Array) -> tuple[Array, Array]:
+    """The bird's-eye and the 3-D IoU of every pair, each float64 `[M, N]`."""
+    shared = kernels.overlap_areas(_rectangles(first), _rectangles(second))
+    a, b = first.astype(np.float64)[:, None], second.astype(np.float64)[None]
+    area_a, area_b = a[..., 3] * a[..., 4], b[..., 3] * b[..., 4]
+    top = np.minimum(a[..., 2] + a[..., 5] / 2, b[..., 2] + b[..., 5] / 2)
+    bottom = np.maximum(a[..., 2] - a[..., 5] / 2, b[..., 2] - b[..., 5] / 2)
+    volume = shared * np.maximum(top - bottom, 0)
+    return (
+        share(shared, area_a + area_b - shared),
+        share(volume, area_a * a[..., 5] + area_b * b[..., 5] - volume),
+    )
+
+
+def share(part: Array, whole: Array) -> Array:
+    """`part / whole`, and 0 where there is no part, even of an empty whole."""
+    ratio: Array = np.divide(part, whole, out=np.zeros(part.shape), where=part > 0)
+    return ratio
+
+
+def nms(boxes: Array, scores: Array, threshold: float, most: int) -> Array:
+    """Greedy suppression by bird's-eye IoU above `threshold`: the kept indices, best first."""
+    order = np.argsort(-scores, kind="stable")
+    kept: Array = order[kernels.suppress(_rectangles(boxes[order]), float(threshold), most)]
+    return kept
+
+
+def _rectangles(boxes: Array) -> Array:
+    return np.ascontiguousarray(boxes[:, [0, 1, 3, 4, 6]], np.float64)

@@ -1,0 +1,45 @@
+"""The voxel grid: one range and one voxel size, from which every other size derives."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pointsparse.errors import numbers, require
+from pointsparse.kernels import Array
+
+MAX_CELLS_PER_AXIS = 2**16
+
+
+class VoxelGrid:
+    """`range` is `(x, y, z low, x, y, z high)` and `voxel_size` is `(x, y, z)`, in metres."""
+
+    def __init__(self, range: Sequence[float], voxel_size: Sequence[float]) -> None:
+        self.range = numbers("dataset.range", range, 6)
+        self.voxel_size = numbers("dataset.voxel_size", voxel_size, 3)
+        extent = np.subtract(self.range[3:], self.range[:3])
+        expected = "[x, y, z low, x, y, z high], each high above its low"
+        require((extent > 0).all(), "dataset.range", range, expected)
+        expected = f"positive sizes that cut dataset.range into {MAX_CELLS_PER_AXIS} cells or fewer"
+        fits = (extent <= np.multiply(self.voxel_size, MAX_CELLS_PER_AXIS)).all()
+        require(fits, "dataset.voxel_size", voxel_size, expected)
+        # 70.4 / 0.05 is a hair above 1408. A range that does not divide gets one partial cell.
+        cells = np.maximum(np.ceil(extent / self.voxel_size - 1e-4), 1)
+        self.shape: tuple[int, ...] = tuple(int(count) for count in cells[::-1])  # z, y, x
+        self.low = np.array(self.range[:3], np.float32)
+        self.high = np.array(self.range[3:], np.float32)
+        self.size = np.array(self.voxel_size, np.float32)
+
+    def contains(self, xyz: Array) -> Array:
+        """Which rows of `[N, 3 or more]` lie in the range. NaN does not."""
+        inside = np.ones(len(xyz), bool)
+        for axis in (0, 1, 2):
+            inside &= (xyz[:, axis] >= self.low[axis]) & (xyz[:, axis] < self.high[axis])
+        return inside
+
+    def locate(self, points: Array) -> tuple[Array, Array]:
+        """The float32 `[N, 4]` points that lie in the grid, and their cells, `[3, N]` as z, y, x."""
+        points = points[self.contains(points) & np.isfinite(points[:, 3])]
+        # In float32 and by true division: weights trained elsewhere expect these very cells.
+        cells = np.array([(points[:, a] - self.low[a]) / self.size[a] for a in (2, 1, 0)])
+        last = np.array(self.shape)[:, None] - 1  # rounding can reach the far edge
+        return points, np.minimum(cells.astype(np.int64), last)

@@ -1,0 +1,1 @@
+"""Detectors, their parts and their checkpoints."""

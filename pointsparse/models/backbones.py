@@ -1,0 +1,61 @@
+"""Sparse 3-D backbones, and the step from their output to a bird's-eye map."""
+
+from collections.abc import Sequence
+
+from pointsparse import nn
+from pointsparse.core.ops import scatter
+from pointsparse.core.tensor import Tensor
+from pointsparse.errors import counts
+from pointsparse.models.blocks import Block
+from pointsparse.nn.window import Sizes
+from pointsparse.sparse.nn import BatchNorm, Conv3D, SubmConv3D
+from pointsparse.sparse.tensor import SparseCooTensor
+
+
+class SecondBackbone(nn.Module):
+    """SECOND's backbone (Yan et al., 2018) as OpenPCDet builds it: 8x in x and y, 16x in z.
+
+    `channels` gives the five stages' widths, and `layers` the submanifold layers of the first four.
+    """
+
+    stride = 8
+
+    def __init__(
+        self, in_channels: int, grid_depth: int, *, channels: Sequence[int], layers: Sequence[int]
+    ) -> None:
+        c1, c2, c3, c4, c5 = counts("model.backbone.channels", channels, 5)
+        n1, n2, n3, n4 = counts("model.backbone.layers", layers, 4)
+        self.stage1 = _stage(SubmConv3D(in_channels, c1, 3, bias_attr=False), n1 - 1)
+        self.stage2 = _stage(_strided(c1, c2, 3, 2, 1), n2)
+        self.stage3 = _stage(_strided(c2, c3, 3, 2, 1), n3)
+        self.stage4 = _stage(_strided(c3, c4, 3, 2, (0, 1, 1)), n4)
+        self.stage5 = _stage(_strided(c4, c5, (3, 1, 1), (2, 1, 1), 0), 0)
+        # The last two strides have no padding in z. They drop no cell from a depth of 16n + 9,
+        # which they reduce to n. KITTI's 40 cells become 41, and end as 2.
+        levels = max(1, -(-(grid_depth - 9) // 16))
+        self.depth = 16 * levels + 9
+        self.bev_channels = levels * c5
+
+    def forward(self, x: SparseCooTensor) -> SparseCooTensor:
+        for stage in self.stage1, self.stage2, self.stage3, self.stage4, self.stage5:
+            x = stage(x)
+        return x
+
+
+def birds_eye_view(x: SparseCooTensor) -> Tensor:
+    """Sparse `[B, D, H, W, C]` to dense `[B, H, W, C * D]`; channel `c * D + z` is level z of c."""
+    batch, depth, height, width, channels = x.shape
+    sample, z, y, column = x.pattern.coordinates
+    shape = (batch, height, width, channels, depth)
+    stacked = scatter(x.values(), (sample, y, column, slice(None), z), shape)
+    return stacked.reshape((batch, height, width, channels * depth))
+
+
+def _strided(before: int, after: int, kernel: Sizes, stride: Sizes, padding: Sizes) -> Conv3D:
+    return Conv3D(before, after, kernel, stride, padding, bias_attr=False)
+
+
+def _stage(first: Conv3D | SubmConv3D, further_layers: int) -> nn.Sequential:
+    width = first.weight.shape[-1]
+    further = [SubmConv3D(width, width, 3, bias_attr=False) for _ in range(further_layers)]
+    return nn.Sequential(*(Block(conv, BatchNorm) for conv in (first, *further)))

@@ -1,0 +1,78 @@
+"""Checkpoints: safetensors arrays and plain JSON, so that loading one runs no code."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from pointsparse.core.device import resolve_device
+from pointsparse.data.sensor import Sensor
+from pointsparse.errors import InputError
+from pointsparse.files import write_atomically
+from pointsparse.kernels import Array
+from pointsparse.models.detector import Detector
+
+FORMAT = 1
+HEADER_KEY = "pointsparse"
+OPTIMIZER_PREFIX = "optimizer."
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    detector: Detector
+    progress: Mapping[str, Any] = field(default_factory=dict)  # JSON: how far training got
+    optimizer: Mapping[str, Array] = field(default_factory=dict)
+
+    def save(self, path: Path) -> None:
+        header = {
+            "format": FORMAT,
+            "sensor": self.detector.sensor.settings(),
+            "model": self.detector.settings,
+            "progress": self.progress,
+        }
+        arrays = {name: state.array for name, state in self.detector.state_dict().items()}
+        arrays |= {OPTIMIZER_PREFIX + name: array for name, array in self.optimizer.items()}
+        # safetensors silently scrambles an array that is not in C order.
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        write_atomically(path, safetensors.numpy.save(arrays, {HEADER_KEY: json.dumps(header)}))
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        if not path.is_file():
+            hint = "name a .safetensors file in it" if path.is_dir() else "check the path"
+            raise InputError(f"{path}: not a checkpoint file; {hint}")
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                header = json.loads((file.metadata() or {})[HEADER_KEY])
+                version = int(header["format"])
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+            raise InputError(
+                f"{path}: cut short, or not a pointsparse checkpoint; "
+                "copy it again, or use a run's last.safetensors or best.safetensors"
+            ) from None
+        if version > FORMAT:
+            raise InputError(f"{path}: format {version} is newer than this pointsparse; upgrade it")
+        optimizer = {
+            name.removeprefix(OPTIMIZER_PREFIX): arrays.pop(name)
+            for name in list(arrays)
+            if name.startswith(OPTIMIZER_PREFIX)
+        }
+        try:
+            detector = Detector(Sensor(**header["sensor"]), dict(header["model"]))
+            detector.set_state_dict(arrays)
+            return cls(detector, dict(header["progress"]), optimizer)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: damaged ({error}); use an unedited copy") from None
+
+
+def load(path: str | os.PathLike[str], device: str = "auto") -> Detector:
+    """The detector in a checkpoint, ready to `detect`."""
+    device = resolve_device(device)
+    return Checkpoint.read(Path(path).expanduser()).detector.to(device).eval()

@@ -1,0 +1,51 @@
+"""Bird's-eye networks."""
+
+from collections.abc import Sequence
+
+from pointsparse import nn
+from pointsparse.core.ops import concat
+from pointsparse.core.tensor import Tensor
+from pointsparse.errors import counts
+from pointsparse.models.blocks import Block
+
+
+class PyramidNeck(nn.Module):
+    """Levels of 3x3 convolutions, each upsampled to the first level's size and then joined.
+
+    Level i has `layers[i]` convolutions of `channels[i]`, and opens with `strides[i]`.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        *,
+        channels: Sequence[int],
+        layers: Sequence[int],
+        strides: Sequence[int],
+        up_channels: Sequence[int],
+    ) -> None:
+        channels = counts("model.neck.channels", channels)
+        layers = counts("model.neck.layers", layers, len(channels))
+        strides = counts("model.neck.strides", strides, len(channels))
+        up_channels = counts("model.neck.up_channels", up_channels, len(channels))
+        self.channels = sum(up_channels)
+        self.stride = strides[0]  # of the output
+        self.deepest_stride = 1  # the input's height and width must be multiples of it
+        self.levels: list[nn.Sequential] = []
+        self.ups: list[Block] = []
+        for width, depth, stride, up in zip(channels, layers, strides, up_channels, strict=True):
+            convs = [nn.Conv2D(in_channels, width, 3, stride, 1, bias=False)]
+            convs += [nn.Conv2D(width, width, 3, 1, 1, bias=False) for _ in range(depth - 1)]
+            self.levels.append(nn.Sequential(*(Block(conv, nn.BatchNorm) for conv in convs)))
+            self.deepest_stride *= stride
+            factor = self.deepest_stride // self.stride
+            upsample = nn.Conv2DTranspose(width, up, factor, factor, bias=False)
+            self.ups.append(Block(upsample, nn.BatchNorm))
+            in_channels = width
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs = []
+        for level, up in zip(self.levels, self.ups, strict=True):
+            x = level(x)
+            outputs.append(up(x))
+        return concat(outputs, axis=-1)

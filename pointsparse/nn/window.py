@@ -1,0 +1,135 @@
+"""The geometry of a sliding window: what users' `stride`, `padding` and `dilation` mean."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pointsparse.kernels import Array
+
+Sizes = int | Sequence[int]
+Padding = int | str | Sequence[int] | Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Window:
+    """Tap `t` of output `o` reads input `o * stride - before + t * dilation`, on each axis."""
+
+    in_shape: tuple[int, ...]
+    out_shape: tuple[int, ...]
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    before: tuple[int, ...]
+    dilation: tuple[int, ...]
+
+    @classmethod
+    def sliding(
+        cls,
+        shape: Sequence[int],
+        kernel: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+    ) -> "Window":
+        """The window of a regular convolution or pooling over `shape`."""
+        kernel, stride, dilation, spans = _axes(len(shape), kernel, stride, dilation)
+        same = np.maximum((-(-np.array(shape) // stride) - 1) * stride + spans - shape, 0)
+        before, after = _padding(padding, same)
+        room = shape + before + after - spans
+        if (room < 0).any():
+            raise ValueError(
+                f"a window of {spans.tolist()} does not fit in {list(shape)} with padding {padding}"
+            )
+        out_shape = (-(-room // stride) if ceil_mode else room // stride) + 1
+        return cls(tuple(shape), _ints(out_shape), kernel, stride, _ints(before), dilation)
+
+    @classmethod
+    def centred(cls, shape: Sequence[int], kernel: Sizes, dilation: Sizes = 1) -> "Window":
+        """The window of a submanifold convolution. An even kernel reaches further back."""
+        kernel, stride, dilation, _ = _axes(len(shape), kernel, 1, dilation)
+        before = _ints(np.array(kernel) // 2 * dilation)
+        return cls(tuple(shape), tuple(shape), kernel, stride, before, dilation)
+
+    @classmethod
+    def producing(
+        cls,
+        shape: Sequence[int],
+        kernel: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        output_padding: Sizes = 0,
+        dilation: Sizes = 1,
+    ) -> "Window":
+        """The window whose *output* has `shape`. A transposed convolution runs it backwards."""
+        kernel, stride, dilation, spans = _axes(len(shape), kernel, stride, dilation)
+        extra = per_axis("output_padding", output_padding, len(shape), least=0)
+        before, after = _padding(padding, np.maximum(spans - stride, 0))
+        in_shape = (np.array(shape) - 1) * stride + spans - before - after + extra
+        if (in_shape < 1).any():
+            raise ValueError(f"padding {padding} leaves no output for an input of {list(shape)}")
+        return cls(_ints(in_shape), tuple(shape), kernel, stride, _ints(before), dilation)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether a site reads another exactly when the other reads it by the opposite tap."""
+        axes = zip(self.kernel, self.stride, self.before, self.dilation, strict=True)
+        return self.in_shape == self.out_shape and all(
+            stride == 1 and 2 * before == (kernel - 1) * dilation
+            for kernel, stride, before, dilation in axes
+        )
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.kernel)
+
+    def geometry(self) -> Array:
+        """The form that kernels take. A 2-D window is a 3-D one over a single layer."""
+        table = np.ones((6, 3), np.int64)
+        table[4] = 0
+        rows = [self.in_shape, self.out_shape, self.kernel, self.stride, self.before, self.dilation]
+        table[:, -len(self.kernel) :] = rows
+        return table
+
+
+def per_axis(name: str, value: Any, axes: int, least: int = 1) -> tuple[int, ...]:
+    """One integer, or one for each axis, as a tuple."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "iu" or array.shape not in ((), (axes,)) or (array < least).any():
+        raise ValueError(f"{name} must be one integer or {axes}, from {least} up, not {value!r}")
+    return _ints(np.broadcast_to(array, axes))
+
+
+def _ints(array: Array) -> tuple[int, ...]:
+    return tuple(array.tolist())
+
+
+def _axes(
+    axes: int, kernel: Sizes, stride: Sizes, dilation: Sizes
+) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], Array]:
+    kernel, dilation = per_axis("kernel_size", kernel, axes), per_axis("dilation", dilation, axes)
+    return kernel, per_axis("stride", stride, axes), dilation, (np.array(kernel) - 1) * dilation + 1
+
+
+def _padding(padding: Padding, same: Array) -> tuple[Array, Array]:
+    """Cells before and after on each axis. `same` is the total that `"SAME"` stands for."""
+    axes = len(same)
+    if isinstance(padding, str) and padding.upper() in ("SAME", "VALID"):
+        total = same * (padding.upper() == "SAME")
+        return total // 2, total - total // 2
+    pads = np.asarray(padding)
+    if pads.dtype.kind in "iu" and (pads >= 0).all():
+        pads = pads.astype(np.int64)
+        if pads.shape in ((), (axes,)):
+            return np.broadcast_to(pads, axes), np.broadcast_to(pads, axes)
+        if pads.shape in ((2 * axes,), (axes, 2)):
+            return pads.flatten()[0::2], pads.flatten()[1::2]
+        if pads.shape == (axes + 2, 2) and not pads[[0, -1]].any():
+            return pads[1:-1, 0], pads[1:-1, 1]
+    raise ValueError(
+        f"padding must be 'SAME', 'VALID', or cells from 0 up: one number, {axes} numbers, "
+        f"{axes} (before, after) pairs, or a pair for every dim with zeros for batch and channel; "
+        f"not {padding!r}"
+    )

@@ -1,0 +1,114 @@
+"""Optimisers. `lr` and `momentum` are plain attributes that a schedule may set at every step."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from pointsparse import kernels
+from pointsparse.core.tensor import Tensor
+from pointsparse.kernels import Array
+
+
+class Optimizer:
+    """Keeps `slots` arrays for each parameter. Subclasses define `_update`."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        slots: int,
+        lr: float,
+        momentum: float,
+        weight_decay: float,
+    ) -> None:
+        self.parameters = list(parameters)
+        self.lr, self.momentum, self.weight_decay = lr, momentum, weight_decay
+        self._slots = [np.zeros((slots, *p.shape), p.dtype) for p in self.parameters]
+        self._steps = np.zeros(len(self.parameters), np.int64)
+
+    def step(self) -> None:
+        """Update the parameters that have a gradient."""
+        for index, parameter in enumerate(self.parameters):
+            if (gradient := parameter.grad) is not None:
+                self._steps[index] += 1
+                step = int(self._steps[index])
+                self._update(parameter.array, gradient.array, self._slots[index], step)
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def state_dict(self) -> dict[str, Array]:
+        """The live arrays that a resumed run needs, named by the parameters' positions."""
+        return {"steps": self._steps} | {f"slots.{i}": slots for i, slots in enumerate(self._slots)}
+
+    def set_state_dict(self, state: Mapping[str, Array]) -> None:
+        mine = self.state_dict()
+        if {k: v.shape for k, v in state.items()} != {k: v.shape for k, v in mine.items()}:
+            raise ValueError("the state belongs to another optimiser or to other parameters")
+        for name, array in mine.items():
+            array[...] = state[name]
+
+    def _update(self, weight: Array, gradient: Array, slots: Array, step: int) -> None:
+        raise NotImplementedError
+
+
+class AdamW(Optimizer):
+    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019). `momentum` is beta1."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        epsilon: float = 1e-8,
+        weight_decay: float = 0.01,
+    ) -> None:
+        super().__init__(parameters, 2, lr, betas[0], weight_decay)
+        self.beta2, self.epsilon = betas[1], epsilon
+
+    def _update(self, weight: Array, gradient: Array, slots: Array, step: int) -> None:
+        # Both bias corrections fold into the rate and epsilon.
+        correction = math.sqrt(1 - self.beta2**step)
+        kernels.adamw_step(
+            weight,
+            gradient,
+            slots[0, ...],
+            slots[1, ...],
+            keep=1 - self.lr * self.weight_decay,
+            rate=self.lr * correction / (1 - self.momentum**step),
+            beta1=self.momentum,
+            beta2=self.beta2,
+            epsilon=self.epsilon * correction,
+        )
+
+
+class SGD(Optimizer):
+    """`v = momentum * v + gradient + weight_decay * w`, then `w -= lr * v`."""
+
+    def __init__(
+        self,
+        parameters: Iterable[Tensor],
+        lr: float = 1e-2,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(parameters, 1, lr, momentum, weight_decay)
+
+    def _update(self, weight: Array, gradient: Array, slots: Array, step: int) -> None:
+        slots *= self.momentum
+        slots += gradient + self.weight_decay * weight
+        weight -= self.lr * slots[0]
+
+
+def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:
+    """Scale all gradients so that their joint norm is at most `max_norm`; return the norm before.
+
+    If that norm is not finite the gradients are left alone, and the caller should not step.
+    """
+    gradients = [(p, gradient) for p in parameters if (gradient := p.grad) is not None]
+    norm = math.sqrt(sum(kernels.sum_squares(gradient.array.ravel()) for _, gradient in gradients))
+    if max_norm < norm < math.inf:
+        for parameter, gradient in gradients:
+            parameter.grad = gradient * (max_norm / norm)
+    return norm

@@ -1,0 +1,1 @@
+"""The training loop, its budget and its logs."""
