@@ -54,6 +54,8 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     settings = request.settings
     device = settings.choose_hardware()
     require(settings.seed >= 0, "seed", settings.seed, "0 or more")
+    settings.train.check()
+    settings.augment.check()
     if request.given.get("resume") and request.given.get("init"):
         raise InputError("give resume= to continue a run or init= to start a new one, not both")
     start = _starting_point(settings)

@@ -18,7 +18,7 @@ class Augmentation:
     rotation: float = math.pi / 4  # the largest turn about z, in radians
     scale: list[float] = field(default_factory=lambda: [0.95, 1.05])
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for name, total in self.paste.items():
             require(is_count(total, 0), f"augment.paste.{name}", total, "0 or more")
         fraction("augment.flip", self.flip)

@@ -22,7 +22,7 @@ class TrainSettings:
     save_every: int = 200  # steps
     validations: int = 4  # spread evenly over the run; the last is at its end
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         budgets = [name for name in BUDGETS if getattr(self, name) is not None]
         if len(budgets) != 1:
             raise InputError("give exactly one of train.epochs, train.steps and train.minutes")
