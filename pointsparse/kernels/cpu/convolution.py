@@ -14,13 +14,13 @@ from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cpu.jit import get_num_threads, parallel, serial
+from pointsparse.kernels.cpu.jit import get_num_threads, parallel
 from pointsparse.kernels.cpu.memory import empty, zeros
 
 ROWS = 6  # with two vectors a row, 12 of AVX2's 16 registers accumulate
 BLOCK = 256  # output rows that one thread owns; their sums stay in the L2 cache
-CHUNK = 128  # pairs that the weight gradient keeps in cache while it visits every tile
-GRADIENT_TASKS = 32  # enough to balance the threads, few enough that adding them up is cheap
+CHUNK = 48  # pairs that the weight gradient keeps in cache while it visits every tile
+GRADIENT_TASKS = 64  # enough to balance the threads, few enough that adding them up is cheap
 
 _FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()  # type: ignore[attr-defined]
 STRIP_BYTES = (64, 128) if "+avx512f" in _FEATURES else (64,)
@@ -179,33 +179,20 @@ def _weight_gradient(
             for row in range(sums.shape[0]):
                 for channel in range(sums.shape[1]):
                     sums[row, channel] = 0
-            count = 0
             for block in range(segment * blocks // segments, (segment + 1) * blocks // segments):
-                group = block * offsets + offset
-                for pair in range(bounds[group], bounds[group + 1]):
-                    x_rows[count] = sources[pair] * x.shape[1]
-                    gradient_rows[count] = targets[pair] * gradient.shape[1]
-                    count += 1
-                    if count == CHUNK:
-                        _add_chunk(x, gradient, sums, x_rows, gradient_rows, count, width)
-                        count = 0
-            _add_chunk(x, gradient, sums, x_rows, gradient_rows, count, width)
+                start, stop = bounds[block * offsets + offset], bounds[block * offsets + offset + 1]
+                while start < stop:
+                    count = (stop - start) // -((start - stop) // CHUNK)  # chunks of equal size
+                    for pair in range(count):
+                        x_rows[pair] = sources[start + pair] * x.shape[1]
+                        gradient_rows[pair] = targets[start + pair] * gradient.shape[1]
+                    for channel in range(0, x.shape[1], ROWS):
+                        for left in range(0, gradient.shape[1], width):
+                            _add_outer(
+                                x, gradient, sums, x_rows, gradient_rows, count, channel, left, width
+                            )
+                    start += count
             task = _claim(next_task)
-
-
-@serial
-def _add_chunk(
-    x: Array,
-    gradient: Array,
-    sums: Array,
-    x_rows: Array,
-    gradient_rows: Array,
-    count: int,
-    width: int,
-) -> None:
-    for column in range(0, gradient.shape[1], width):
-        for channel in range(0, x.shape[1], ROWS):
-            _add_outer(x, gradient, sums, x_rows, gradient_rows, count, channel, column, width)
 
 
 def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
