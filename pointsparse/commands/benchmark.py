@@ -1,7 +1,7 @@
 """Time the kernels on this machine, beside a peer in the same run.
 
 suite=conv times a 64-channel submanifold layer and its two gradients against BLAS's sgemm, on one
-thread and on all. Its sites are those of SECOND's third stage. Without input=, the scan is simulated.
+thread and on all. Its sites are SECOND's third stage of the input, or of a simulated scan.
 
 Examples:
   pointsparse benchmark

@@ -51,10 +51,7 @@ def read_request(command: str, schema: type[S], words: Sequence[str]) -> Request
     files = {key: typed[key] for key in ("config", "resume") if typed.get(key) and key in known}
     from_file = _one_budget(_read_file(files["config"])) if "config" in files else {}
     given = from_file | typed
-    if "resume" in files:
-        base = _read_run(files["resume"], given)
-    else:
-        base = _compose(command, given)
+    base = _read_run(files["resume"], given) if "resume" in files else _compose(command, given)
 
     config = OmegaConf.structured(schema)
     paths = {}
@@ -136,7 +133,11 @@ def _compose(command: str, given: Layer) -> Layer:
     if command not in GROUPS:
         return {}
     simulated = given.get("dataset.kind", "simulated") == "simulated"
-    usual = {"dataset": "simulated", "model": "voxelnet", "recipe": "quick" if simulated else "full"}
+    usual = {
+        "dataset": "simulated",
+        "model": "voxelnet",
+        "recipe": "quick" if simulated else "full",
+    }
     choices = []
     for group in GROUPS[command]:
         choice = given.get(GROUP_KEYS[group], usual[group])

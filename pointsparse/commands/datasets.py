@@ -40,7 +40,9 @@ class DatasetSettings:
             frames = self.train_frames if split == "train" else self.val_frames
             dataset = SimulatedDataset(split, frames, self.seed, self.field_of_view)
         elif self.root is None:
-            raise InputError("dataset=kitti needs dataset.root=DIR, the folder that holds training/")
+            raise InputError(
+                "dataset=kitti needs dataset.root=DIR, the folder that holds training/"
+            )
         else:
             dataset = KittiDataset(self.root, split, classes)
         dataset.check()

@@ -73,14 +73,16 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     )
 
     folder = settings.resume if _in_place(settings) else None
-    folder = folder or settings.claim_output("train", [RUN_CONFIG, LAST, BEST, METRICS, EXAMPLE_SCAN])
+    folder = folder or settings.claim_output(
+        "train", [RUN_CONFIG, LAST, BEST, METRICS, EXAMPLE_SCAN]
+    )
     saved = {k: v for k, v in asdict(settings).items() if k not in ("output", "config", "resume")}
     write_atomically(folder / RUN_CONFIG, to_yaml(saved).encode())
     weights = sum(parameter.array.size for parameter in detector.parameters())
     console.print(
         f"Training {settings.model['kind']} ({settings.recipe}, {weights / 1e6:.2f} M weights) on "
-        f"{len(train_set.ids)} {settings.dataset.kind} frames; {device}, threads={get_num_threads()}"
-        f"\nWriting to {folder}, from step {trainer.progress.step}"
+        f"{len(train_set.ids)} {settings.dataset.kind} frames, from step {trainer.progress.step}\n"
+        f"device={device} threads={get_num_threads()} output={folder}"
     )
     if shared:
         console.print(

@@ -26,6 +26,10 @@ class Shape(tuple[int, ...]):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
+    def __getitem__(self, index: Any) -> Any:
+        item = super().__getitem__(index)
+        return Shape(item) if isinstance(index, slice) else item
+
     __hash__ = tuple.__hash__
 
 
@@ -148,7 +152,7 @@ class Tensor:
         return _divide(other, self)
 
     def __rsub__(self, other: Any) -> "Tensor":
-        return -self + other
+        return (-self).__add__(other)
 
     __radd__, __rmul__ = __add__, __mul__
 

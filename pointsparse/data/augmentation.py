@@ -13,7 +13,9 @@ from pointsparse.geometry.boxes import rotate_z, wrap_angle
 
 @dataclass
 class Augmentation:
-    paste: dict[str, int] = field(default_factory=dict)  # objects per class, the scan's own included
+    paste: dict[str, int] = field(
+        default_factory=dict
+    )  # objects per class, the scan's own included
     flip: float = 0.5  # the chance of mirroring y
     rotation: float = math.pi / 4  # the largest turn about z, in radians
     scale: list[float] = field(default_factory=lambda: [0.95, 1.05])
@@ -35,7 +37,8 @@ class Augmentation:
         if rng.random() < self.flip:
             points[:, 1] *= -1
             boxes[:, [1, 6]] *= -1
-        turn, zoom = rng.uniform(-self.rotation, self.rotation), rng.uniform(*self.scale)
+        turn = rng.uniform(-self.rotation, self.rotation)
+        zoom = rng.uniform(self.scale[0], self.scale[1])
         with np.errstate(invalid="ignore", over="ignore"):  # the grid drops non-finite points
             points = rotate_z(points, turn) * np.array([zoom, zoom, zoom, 1], np.float32)
         boxes = rotate_z(boxes, turn)

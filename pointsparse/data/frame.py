@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from pointsparse.geometry.boxes import points_in_boxes
 from pointsparse.kernels import Array
 
 
@@ -18,6 +19,11 @@ class Frame:
 
     def keep_objects(self, which: Array) -> "Frame":
         return replace(self, boxes=self.boxes[which], labels=self.labels[which])
+
+    def point_counts(self) -> Array:
+        """`[M]`: how many points each box holds."""
+        counts: Array = points_in_boxes(self.points, self.boxes).sum(axis=1)
+        return counts
 
 
 @dataclass(frozen=True)

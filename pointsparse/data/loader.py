@@ -11,7 +11,6 @@ import numpy as np
 from pointsparse.data.augmentation import Augmentation
 from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.pasting import ObjectBank
-from pointsparse.geometry.boxes import points_in_boxes
 
 BATCHES_AHEAD = 2
 _ORDER, _AUGMENT = 1, 2  # separate random streams
@@ -45,6 +44,6 @@ class Loader:
         index = int(np.random.default_rng([self.seed, _ORDER, epoch]).permutation(size)[slot])
         frame = self.dataset[index]
         # A box with no points in it teaches only to guess.
-        frame = frame.keep_objects(points_in_boxes(frame.points, frame.boxes).any(axis=1))
+        frame = frame.keep_objects(frame.point_counts() > 0)
         rng = np.random.default_rng([self.seed, _AUGMENT, epoch, index])
         return self.augmentation.apply(frame, self.bank, rng)

@@ -1,5 +1,6 @@
 """Pasting labelled objects from other scans into a training frame (Yan et al., 2018)."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -43,7 +44,7 @@ class ObjectBank:
             return frame
         names, boxes, clouds = zip(*drawn, strict=True)
         candidates = np.array(boxes)
-        free = ~ious(candidates, frame.boxes)[0].any(axis=1)
+        free = ious(candidates, frame.boxes)[0].sum(axis=1) == 0
         collisions = ious(candidates, candidates)[0] > 0
         for index in range(len(drawn)):
             if free[index]:
@@ -52,8 +53,8 @@ class ObjectBank:
         lifts = _lifts_to_ground(frame.points, pasted)
         pasted[:, 2] += lifts
         points = [frame.points[~points_in_boxes(frame.points, pasted).any(axis=0)]]
-        for index, lift in zip(np.flatnonzero(free), lifts, strict=True):
-            points.append(clouds[index] + np.array([0, 0, lift, 0], np.float32))
+        for cloud, lift in zip(itertools.compress(clouds, free), lifts, strict=True):
+            points.append(cloud + np.array([0, 0, lift, 0], np.float32))
         labels = np.concatenate([frame.labels, np.array(names)[free]])
         return Frame(frame.id, np.vstack(points), np.vstack([frame.boxes, pasted]), labels)
 

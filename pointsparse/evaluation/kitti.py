@@ -70,7 +70,8 @@ def _join(frames: Sequence[KittiObjects]) -> KittiObjects:
 
 
 def _heights(objects: KittiObjects) -> Array:
-    return np.abs(objects.image_boxes[:, 3] - objects.image_boxes[:, 1])
+    heights: Array = np.abs(objects.image_boxes[:, 3] - objects.image_boxes[:, 1])
+    return heights
 
 
 def _label_roles(

@@ -56,7 +56,7 @@ def tally(
 ) -> tuple[int, int, float]:
     """Pass 2: hits, false alarms and summed heading similarity of scores from `threshold` up.
 
-    Each label takes the free match of highest overlap, and an ignored one only if there is no other.
+    Each label takes the free match of highest overlap, and an ignored one only for want of any.
     """
     free = np.empty(len(detections), np.bool_)
     for d in range(len(detections)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.sensor import Sensor
-from pointsparse.geometry.boxes import ious, points_in_boxes
+from pointsparse.geometry.boxes import ious
 from pointsparse.kernels import Array
 
 MIN_POINTS = 5
@@ -29,8 +29,7 @@ class LidarScorer:
         }
 
     def add(self, frame: Frame, found: Detections) -> None:
-        held = points_in_boxes(frame.points, frame.boxes).sum(axis=1)
-        counted = self._grid.contains(frame.boxes) & (held >= MIN_POINTS)
+        counted = self._grid.contains(frame.boxes) & (frame.point_counts() >= MIN_POINTS)
         found_labels = np.array(found.labels, str)
         for name, limit in self._limits.items():
             truth, mine = frame.labels == name, found_labels == name

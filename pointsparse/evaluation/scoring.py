@@ -32,9 +32,7 @@ class Scores:
         return content
 
 
-def evaluate(
-    detector: Detector, dataset: Dataset, iou_limits: Mapping[str, float]
-) -> Scores:
+def evaluate(detector: Detector, dataset: Dataset, iou_limits: Mapping[str, float]) -> Scores:
     """Score every frame of `dataset` by each protocol that applies to it."""
     lidar, found = LidarScorer(detector.sensor, iou_limits), []
     for frame, detections in detect_all(detector, dataset):
@@ -47,9 +45,7 @@ def evaluate(
     return Scores(lidar.scores(), score_kitti(labels, results), results)
 
 
-def detect_all(
-    detector: Detector, dataset: Dataset
-) -> Iterator[tuple[Frame, Detections]]:
+def detect_all(detector: Detector, dataset: Dataset) -> Iterator[tuple[Frame, Detections]]:
     for index in track(range(len(dataset.ids)), "detecting"):
         frame = dataset[index]
         yield frame, detector.detect(frame.points)

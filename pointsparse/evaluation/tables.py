@@ -26,7 +26,9 @@ def _kitti_lines(kitti: KittiScores) -> list[str]:
     metrics = list(kitti.ap["Car"])
     rows = [["class", "difficulty", "IoU", "labels", *(METRIC_NAMES[m] for m in metrics)]]
     for name, limit in IOU_LIMITS.items():
-        for level, (difficulty, count) in enumerate(zip(DIFFICULTIES, kitti.counts[name], strict=True)):
+        for level, (difficulty, count) in enumerate(
+            zip(DIFFICULTIES, kitti.counts[name], strict=True)
+        ):
             curves = (kitti.ap[name][metric] for metric in metrics)
             figures = [f"{ap['R40'][level]:.2f} / {ap['R11'][level]:5.2f}" for ap in curves]
             rows.append([name, difficulty, f"{limit:g}", f"{'*' * (count <= RECALL_STEPS)}{count}"])

@@ -37,7 +37,7 @@ class VoxelGrid:
         return inside
 
     def locate(self, points: Array) -> tuple[Array, Array]:
-        """The float32 `[N, 4]` points that lie in the grid, and their cells, `[3, N]` as z, y, x."""
+        """The float32 `[N, 4]` points in the grid, and their cells, `[3, N]` as z, y, x."""
         points = points[self.contains(points) & np.isfinite(points[:, 3])]
         # In float32 and by true division: weights trained elsewhere expect these very cells.
         cells = np.array([(points[:, a] - self.low[a]) / self.size[a] for a in (2, 1, 0)])

@@ -46,7 +46,9 @@ class MeanEncoder(nn.Module):
         low, size = self.grid.low, self.grid.size
         features = np.ones((len(means), self.channels), np.float32)
         for axis in range(3):
-            features[:, axis] = 2 * ((means[:, axis] - low[axis]) / size[axis] - cells[2 - axis]) - 1
+            features[:, axis] = (
+                2 * ((means[:, axis] - low[axis]) / size[axis] - cells[2 - axis]) - 1
+            )
         features[:, 3] = means[:, 2] - (low[2] + self.grid.high[2]) / 2
         features[:, 4] = means[:, 3]
         features[:, 5] = np.sqrt(means[:, 0] ** 2 + means[:, 1] ** 2) / TYPICAL_RANGE

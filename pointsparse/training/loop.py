@@ -111,7 +111,9 @@ class Trainer:
         figures |= {"loss/total": total.item(), "train/gradient_norm": norm}
         for name, value in figures.items():
             if not math.isfinite(value):
-                where = f"step {self.progress.step + 1}, on frames {', '.join(f.id for f in frames)}"
+                where = (
+                    f"step {self.progress.step + 1}, on frames {', '.join(f.id for f in frames)}"
+                )
                 raise _diverged(f"{name} is {value} at {where}", folder)
         with np.errstate(all="ignore"):
             self.optimizer.step()
@@ -119,7 +121,7 @@ class Trainer:
         return figures | {"train/lr": self.optimizer.lr}
 
     def _average_statistics(self, batches_seen: int) -> None:
-        """Keep a plain mean until the momentum takes over, so the initial 0 and 1 leave no trace."""
+        """Keep a plain mean until the momentum takes over, so initial values leave no trace."""
         for norm in self._norms:
             norm.momentum = min(NORM_MOMENTUM, batches_seen / (batches_seen + 1))
 
@@ -147,8 +149,8 @@ class Trainer:
                 frames = self.loader.batch(max(self.progress.step - 1, 0))
                 where = f"step {self.progress.step}, on frames {', '.join(f.id for f in frames)}"
                 raise _diverged(f"{name} is not finite after {where}", folder)
-        state = self.optimizer.state_dict()
-        Checkpoint(self.detector, asdict(self.progress), state).save(folder / LAST)
+        checkpoint = Checkpoint(self.detector, asdict(self.progress), self.optimizer.state_dict())
+        checkpoint.save(folder / LAST)
 
 
 def _diverged(what: str, folder: Path) -> InputError:

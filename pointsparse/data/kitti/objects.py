@@ -77,7 +77,7 @@ def read_results(path: Path) -> KittiObjects:
 
 def _read(path: Path, scored: bool) -> KittiObjects:
     names: list[str] = []
-    rows = []
+    rows: list[list[float]] = []
     for where, (name, *columns) in read_rows(path):
         if len(columns) != 15 and (scored or len(columns) != 14):
             raise InputError(

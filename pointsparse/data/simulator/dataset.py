@@ -8,7 +8,6 @@ from pointsparse.data.frame import Frame
 from pointsparse.data.simulator.lidar import scan
 from pointsparse.data.simulator.street import Street
 from pointsparse.errors import require
-from pointsparse.geometry.boxes import points_in_boxes
 
 SPLITS = ("train", "val")
 MAX_FRAMES = 1_000_000
@@ -32,7 +31,7 @@ class SimulatedDataset:
         street = Street(rng, all_round=self._field_of_view > math.pi)
         points = scan(np.array(street.solids), street.ground, self._field_of_view, rng)
         frame = Frame(name, points, np.reshape(street.boxes, (-1, 7)), np.array(street.labels, str))
-        return frame.keep_objects(points_in_boxes(points, frame.boxes).any(axis=1))
+        return frame.keep_objects(frame.point_counts() > 0)
 
     def check(self) -> None:
         """There are no files to go wrong."""

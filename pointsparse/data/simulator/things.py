@@ -18,24 +18,24 @@ class Thing:
 def car(rng: Generator) -> Thing:
     """A low bonnet and a raked windscreen in front; the cabin sits towards the rear."""
     length, width, height = rng.uniform(3.4, 4.7), rng.uniform(1.5, 1.8), rng.uniform(1.4, 1.7)
-    paint = {"reflectance": rng.uniform(0.02, 0.6)}
-    glass = {"reflectance": 0.05, "porosity": rng.uniform(0.3, 0.7)}
     sill, bonnet, waist = 0.2, 0.48 * height, 0.62 * height
     # Labels are drawn a little loosely, so noisy returns stay inside them.
     front, rear, across = length / 2 - 0.04, 0.04 - length / 2, width - 0.08
     dash, cabin = 0.22 * length, (rear + length * rng.uniform(0.02, 0.18), 0.06 * length)
     rake, pane = dash - cabin[1], height - waist
-    solids = [
-        _block((rear, dash), across, (sill, waist))._replace(**paint),
-        _block((dash, front - 0.15), across, (sill, bonnet))._replace(**paint),
-        Solid(CYLINDER, front - 0.2, 0, (sill + bonnet) / 2, 0.4, across, bonnet - sill, **paint),
-        _block(cabin, 0.85 * across, (waist, height - 0.1))._replace(**glass),
-        _block(cabin, 0.8 * across, (height - 0.1, height - 0.02))._replace(**paint),
-        Solid(BOX, dash - rake / 2, 0, waist + pane / 2, 0.03, 0.85 * across, 0, **glass)._replace(
-            height=0.95 * math.hypot(rake, pane), pitch=-math.atan2(rake, pane)
-        ),
-        Solid(BOX, rear, 0, 0.45 * height, 0.02, 0.5, 0.12, reflectance=0.9),  # number plate
+    body = [
+        _block((rear, dash), across, (sill, waist)),
+        _block((dash, front - 0.15), across, (sill, bonnet)),
+        Solid(CYLINDER, front - 0.2, 0, (sill + bonnet) / 2, 0.4, across, bonnet - sill),
+        _block(cabin, 0.8 * across, (height - 0.1, height - 0.02)),
     ]
+    windscreen = (0.03, 0.85 * across, 0.95 * math.hypot(rake, pane))
+    glass = [
+        _block(cabin, 0.85 * across, (waist, height - 0.1)),
+        Solid(BOX, dash - rake / 2, 0, waist + pane / 2, *windscreen, 0, -math.atan2(rake, pane)),
+    ]
+    solids = _coat(body, rng.uniform(0.02, 0.6)) + _coat(glass, 0.05, rng.uniform(0.3, 0.7))
+    solids += [Solid(BOX, rear, 0, 0.45 * height, 0.02, 0.5, 0.12, reflectance=0.9)]  # number plate
     solids += [
         Solid(ELLIPSOID, x * length, y * (across - 0.2), 0.31, 0.62, 0.22, 0.62, reflectance=0.03)
         for x in (-0.3, 0.3)
@@ -102,12 +102,12 @@ def signpost(rng: Generator) -> Thing:
 
 
 def bush(rng: Generator) -> Thing:
-    size = (rng.uniform(0.7, 4.5), rng.uniform(0.7, 2), rng.uniform(0.7, 2))
+    length, width, height = rng.uniform(0.7, 4.5), rng.uniform(0.7, 2), rng.uniform(0.7, 2)
     solids = [
-        Solid(ELLIPSOID, 0, 0, 0.4 * size[2], *(scale * s for s in size), porosity=porosity)
-        for scale, porosity in ((1, 0.6), (0.85, 0.4), (0.7, 0))
+        Solid(ELLIPSOID, 0, 0, 0.4 * height, k * length, k * width, k * height, porosity=porosity)
+        for k, porosity in ((1, 0.6), (0.85, 0.4), (0.7, 0))
     ]
-    return Thing(None, size, _coat(solids, rng.uniform(0.2, 0.5)))
+    return Thing(None, (length, width, height), _coat(solids, rng.uniform(0.2, 0.5)))
 
 
 def container(rng: Generator) -> Thing:
@@ -130,5 +130,5 @@ def _block(along: tuple[float, float], width: float, up: tuple[float, float]) ->
     return Solid(BOX, sum(along) / 2, 0, sum(up) / 2, along[1] - along[0], width, up[1] - up[0])
 
 
-def _coat(solids: list[Solid], reflectance: float) -> list[Solid]:
-    return [solid._replace(reflectance=reflectance) for solid in solids]
+def _coat(solids: list[Solid], reflectance: float, porosity: float = 0) -> list[Solid]:
+    return [s._replace(reflectance=reflectance, porosity=s.porosity or porosity) for s in solids]

@@ -189,7 +189,15 @@ def _weight_gradient(
                     for channel in range(0, x.shape[1], ROWS):
                         for left in range(0, gradient.shape[1], width):
                             _add_outer(
-                                x, gradient, sums, x_rows, gradient_rows, count, channel, left, width
+                                x,
+                                gradient,
+                                sums,
+                                x_rows,
+                                gradient_rows,
+                                count,
+                                channel,
+                                left,
+                                width,
                             )
                     start += count
             task = _claim(next_task)

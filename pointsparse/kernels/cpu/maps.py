@@ -41,7 +41,7 @@ def transpose_table(table: Array, inputs: int) -> Array:
 @parallel
 def _find_neighbours(in_keys: Array, out_keys: Array, geometry: Array, table: Array) -> None:
     for run in prange(-(-len(out_keys) // RUN)):
-        _search_run(in_keys, out_keys, geometry, table, np.int64(run) * RUN)
+        _search_run(in_keys, out_keys, geometry, table, run * RUN)
 
 
 @serial

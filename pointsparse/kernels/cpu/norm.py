@@ -97,7 +97,7 @@ def _sum_moments(x: Array, pivot: Array, partial: Array) -> None:
     line = len(pivot)
     for block in prange(len(partial)):
         first, second = partial[block, 0], partial[block, 1]
-        top = np.int64(block) * line * LINES_PER_BLOCK
+        top = block * line * LINES_PER_BLOCK
         for start in range(top, min(len(x), top + line * LINES_PER_BLOCK), line):
             values = x[start : start + line]
             for i in range(len(values)):
@@ -112,7 +112,7 @@ def _normalize(x: Array, lines: Array, relu: bool, y: Array) -> None:
     mean, scale, bias = lines[0], lines[1], lines[2]
     zero = x.dtype.type(0)
     for index in prange(-(-len(x) // line)):
-        start = np.int64(index) * line
+        start = index * line
         values, out = x[start : start + line], y[start : start + line]
         for i in range(len(values)):
             value = (values[i] - mean[i]) * scale[i] + bias[i]
@@ -126,7 +126,7 @@ def _sum_gradient(x: Array, gradient: Array, lines: Array, relu: bool, partial: 
     zero = x.dtype.type(0)
     for block in prange(len(partial)):
         plain, weighted = partial[block, 0], partial[block, 1]
-        top = np.int64(block) * line * LINES_PER_BLOCK
+        top = block * line * LINES_PER_BLOCK
         for start in range(top, min(len(x), top + line * LINES_PER_BLOCK), line):
             values, slopes = x[start : start + line], gradient[start : start + line]
             for i in range(len(values)):
@@ -142,7 +142,7 @@ def _input_gradient(x: Array, gradient: Array, lines: Array, relu: bool, result:
     mean, scale, bias, shift, tilt = lines[0], lines[1], lines[2], lines[3], lines[4]
     zero = x.dtype.type(0)
     for index in prange(-(-len(x) // line)):
-        start = np.int64(index) * line
+        start = index * line
         values, slopes = x[start : start + line], gradient[start : start + line]
         out = result[start : start + line]
         for i in range(len(values)):

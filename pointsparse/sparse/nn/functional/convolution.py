@@ -163,4 +163,4 @@ def require_options(axes: int, data_format: str, groups: int = 1) -> None:
 def _kernel(weight: Tensor, axes: int) -> tuple[int, ...]:
     if weight.ndim != axes + 2:
         raise ValueError(f"the weight must be {axes} kernel sizes, Cin, Cout; not {weight.shape}")
-    return weight.shape[:axes]
+    return tuple(weight.shape[:axes])

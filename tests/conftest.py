@@ -1,0 +1,82 @@
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from samples import SMALL_MODEL, write_kitti
+
+import pointsparse as ps
+from pointsparse.commands import main
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the reference data, which cannot be redistributed, is not in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def real_kitti(shared, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    unpack = [sys.executable, shared / "kitti/unpack.py", folder, shared / "kitti/scans.tar.xz"]
+    subprocess.run(unpack, check=True)
+    return folder / "kitti"
+
+
+@pytest.fixture
+def kitti(tmp_path):
+    """Simulated frames in KITTI's layout, in a folder with an awkward name."""
+    return write_kitti(tmp_path / "josé's [kitti] (1), ${x} lr=0.1")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("UV", raising=False)
+    threads = ps.get_num_threads()
+    yield
+    if ps.get_num_threads() != threads:
+        ps.set_num_threads(threads)
+
+
+@pytest.fixture
+def two_threads():
+    ps.set_num_threads(2)
+    if ps.get_num_threads() < 2:
+        pytest.skip("this machine has one core")
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and check its exit status."""
+
+    def run(*words, fails=False):
+        outcome = Outcome(main([str(word) for word in words]), *capsys.readouterr())
+        assert bool(outcome.code) == fails, outcome
+        return outcome
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def small_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    assert main(["train", *SMALL_MODEL, "train.steps=4", f"output={folder}"]) == 0
+    return folder

@@ -1,0 +1,69 @@
+"""Small inputs that tests share. All are simulated or made up."""
+
+import numpy as np
+
+from pointsparse.commands import train
+from pointsparse.commands.config import read_request
+from pointsparse.data.simulator.dataset import SimulatedDataset
+from pointsparse.models.detector import Detector
+
+CLASSES = ["Car", "Pedestrian", "Cyclist"]
+SMALL_MODEL = [
+    "recipe=quick",
+    "dataset.range=[0,-12.8,-3,25.6,12.8,1]",
+    "dataset.voxel_size=[0.2,0.2,0.4]",
+    "dataset.val_frames=2",
+    "model.backbone.channels=[8,8,8,8,8]",
+    "model.neck.channels=[8,16]",
+    "model.neck.up_channels=[8,8]",
+    "model.head.score_threshold=0.005",
+    "train.validations=1",
+]
+# A camera 0.3 m ahead of the LiDAR and 0.1 m below it.
+CALIBRATION = """\
+P0: 700 0 620 0 0 700 180 0 0 0 1 0
+P2: 700 0 620 0 0 700 180 0 0 0 1 0
+R0_rect: 1 0 0 0 1 0 0 0 1
+Tr_velo_to_cam: 0 -1 0 0 0 0 -1 -0.1 1 0 0 -0.3
+"""
+
+
+def make_detector(*overrides):
+    settings = read_request("train", train.Settings, overrides).settings
+    return Detector(settings.dataset.sensor(), settings.model).initialize(0)
+
+
+def simulated_frame(index=0):
+    return SimulatedDataset("val", index + 1)[index]
+
+
+def label_line(name, box):
+    x, y, z, length, width, height, yaw = box
+    camera = (-y, -(z - height / 2) - 0.1, x - 0.3, -yaw - np.pi / 2)
+    numbers = " ".join(f"{value:.4f}" for value in (height, width, length, *camera))
+    return f"{name} 0.00 0 0.5 100 100 200 200 {numbers}\n"
+
+
+def write_kitti(root):
+    """Frames 0, 3 and 7 are in the usual train split, and 1 and 2 in val."""
+    for part, numbers in ("training", (0, 1, 2, 3, 7)), ("testing", (0, 1)):
+        for number in numbers:
+            frame = simulated_frame(number)
+            files = {
+                "velodyne/{}.bin": frame.points.tobytes(),
+                "calib/{}.txt": CALIBRATION.encode(),
+            }
+            if part == "training":
+                lines = "".join(map(label_line, frame.labels, frame.boxes))
+                lines += "DontCare -1 -1 -10 5 5 50 50 -1 -1 -1 -1000 -1000 -1000 -10\n"
+                files["label_2/{}.txt"] = lines.encode()
+            for name, content in files.items():
+                path = root / part / name.format(f"{number:06d}")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+    return root
+
+
+def random_boxes(rng, count, spread=4.0):
+    centres, sizes = rng.uniform(-spread, spread, (count, 3)), rng.uniform(0.5, 5, (count, 3))
+    return np.column_stack([centres * [1, 1, 0.3], sizes, rng.uniform(-7, 7, count)])
