@@ -2,23 +2,28 @@
 
 from pointsparse import nn, optim, sparse
 from pointsparse.core.autograd import no_grad
+from pointsparse.core.function import Function
 from pointsparse.core.ops import concat, exp, log, sigmoid, sin
-from pointsparse.core.tensor import Tensor, tensor
+from pointsparse.core.tensor import Tensor, from_dlpack, tensor
 from pointsparse.data.frame import Detections
 from pointsparse.data.points import read_points
 from pointsparse.errors import InputError
 from pointsparse.kernels.cpu.jit import get_num_threads, set_num_threads
 from pointsparse.models.checkpoint import load
 from pointsparse.models.detector import Detector
+from pointsparse.sparse.gradcheck import gradcheck
 
 __all__ = [
     "Detections",
     "Detector",
+    "Function",
     "InputError",
     "Tensor",
     "concat",
     "exp",
+    "from_dlpack",
     "get_num_threads",
+    "gradcheck",
     "load",
     "log",
     "nn",

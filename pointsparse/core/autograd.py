@@ -53,6 +53,7 @@ class Node:
         self.number = next(_serial_numbers)
 
 
+@np.errstate(all="ignore")  # an infinite or NaN gradient is a result like any other
 def backpropagate(root: Node, gradient: Array, retain_graph: bool) -> None:
     """Visit nodes from the newest, so that each has its whole gradient when its turn comes."""
     pending, queue = {root: gradient}, [(-root.number, root)]

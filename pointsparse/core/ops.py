@@ -16,12 +16,18 @@ def elementwise(
     before = x.array
     with np.errstate(all="ignore"):
         after = function(before)
+    return record(after, [x], lambda gradient: [gradient * slope(before, after)])
+
+
+def clip(x: Tensor, low: int, high: int | None) -> Tensor:
+    """No gradient passes at or beyond the limits, not even an infinite one."""
+    y = np.clip(x.array, low, high, out=kernels.empty(x.shape, x.dtype))
 
     def backward(gradient: Array) -> list[Array]:
-        with np.errstate(all="ignore"):
-            return [gradient * slope(before, after)]
+        inside = y > low if high is None else (y > low) & (y < high)
+        return [np.where(inside, gradient, 0)]
 
-    return record(after, [x], backward)
+    return record(y, [x], backward)
 
 
 def exp(x: Tensor) -> Tensor:
@@ -54,6 +60,12 @@ def scatter(values: Tensor, index: tuple[Array | slice, ...], shape: Sequence[in
     spread = kernels.zeros(shape, values.dtype)
     spread[index] = values.array
     return record(spread, [values], lambda g: [g[index]])
+
+
+def take(x: Tensor, index: tuple[Array | slice, ...]) -> Tensor:
+    """`x[index]`, where `index` names no element twice. It is the inverse of `scatter`."""
+    shape = x.shape
+    return record(x.array[index], [x], lambda g: [scatter(Tensor(g), index, shape).array])
 
 
 def _copy(view: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +11,9 @@ from pointsparse import kernels
 from pointsparse.core.autograd import Backward, Node, backpropagate, is_recording
 from pointsparse.core.device import resolve_device
 from pointsparse.kernels import Array
+
+if TYPE_CHECKING:
+    from pointsparse.sparse.tensor import SparseTensor
 
 Axes = int | Sequence[int] | None
 # The gradient of one operand, from (gradient of the result, left, right).
@@ -33,10 +36,35 @@ class Shape(tuple[int, ...]):
     __hash__ = tuple.__hash__
 
 
-class Tensor:
-    """A C-order array that can take part in automatic differentiation. Make one with `tensor`."""
+class AnyLayout:
+    """What dense and sparse tensors both answer."""
 
-    __array_ufunc__ = None  # `array * tensor` comes here, so that its gradient is not lost
+    __array_ufunc__ = None  # `array * tensor` comes to the tensor, so that no gradient is lost
+    layout = "dense"
+
+    @property
+    def shape(self) -> Shape:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def is_sparse(self) -> bool:
+        return self.layout != "dense"
+
+    def is_sparse_coo(self) -> bool:
+        return self.layout == "coo"
+
+    def is_sparse_csr(self) -> bool:
+        return self.layout == "csr"
+
+    def is_same_shape(self, y: "AnyLayout") -> bool:
+        return self.shape == y.shape
+
+
+class Tensor(AnyLayout):
+    """A C-order array that can take part in automatic differentiation. Make one with `tensor`."""
 
     def __init__(self, array: Array, node: Node | None = None) -> None:
         self.array: Array = np.asarray(array, order="C")
@@ -45,10 +73,6 @@ class Tensor:
     @property
     def shape(self) -> Shape:
         return Shape(self.array.shape)
-
-    @property
-    def ndim(self) -> int:
-        return self.array.ndim
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -212,6 +236,28 @@ class Tensor:
         resolve_device(device)
         return self if dtype is None else self.astype(dtype)
 
+    # Layouts and exchange
+
+    def to_sparse_coo(self, sparse_dim: int | None = None) -> "SparseTensor":
+        """Store each block of the dims after `sparse_dim` that holds a non-zero."""
+        from pointsparse.sparse.creation import from_dense
+
+        return from_dense(self, self.ndim if sparse_dim is None else sparse_dim)
+
+    def to_sparse_csr(self) -> "SparseTensor":
+        return self.to_sparse_coo().to_sparse_csr()
+
+    def to_dense(self) -> "Tensor":
+        return self
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if not self.stop_gradient:
+            raise BufferError("this tensor needs a gradient, which DLPack loses; detach() it first")
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.array.__dlpack_device__()
+
     def convert(self, device: str | None, dtype: DTypeLike | None) -> Self:
         """`to`, in place, for the state of a layer."""
         self.array = self.detach().to(device, dtype).array
@@ -230,6 +276,16 @@ def tensor(
     result = Tensor(np.array(to_array(data, dtype), order="C"))
     result.stop_gradient = not requires_grad
     return result
+
+
+def from_dlpack(source: Any) -> Tensor:
+    """A tensor that shares the memory of another library's array, if that is in C order."""
+    array = to_array(np.from_dlpack(source))
+    return Tensor(np.require(array, requirements="W"))
+
+
+def as_tensor(data: Any) -> Tensor:
+    return data if isinstance(data, Tensor) else tensor(data)
 
 
 def to_array(data: Any, dtype: DTypeLike | None = None) -> Array:
@@ -285,6 +341,10 @@ def _binary(operation: np.ufunc, left: Any, right: Any, *partials: Partial) -> T
             for partial, shape in zip(partials, shapes, strict=True)
         ]
 
+    same = all(isinstance(x, np.ndarray) for x in (a, b)) and np.shape(a) == np.shape(b)
+    if same and operation.signature is None:
+        dtype = operation.resolve_dtypes((np.result_type(a), np.result_type(b), None))[-1]
+        return record(operation(a, b, out=kernels.empty(np.shape(a), dtype)), inputs, backward)
     return record(operation(a, b), inputs, backward)
 
 

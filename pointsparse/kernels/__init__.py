@@ -1,10 +1,22 @@
 """Arrays in, arrays out. The layers above reach a device's code through these names alone."""
 
-from pointsparse.kernels.arrays import Array
+from pointsparse.kernels.arrays import Array, Rows, column_dtype
 from pointsparse.kernels.cpu.anchors import IGNORED, match_anchors
 from pointsparse.kernels.cpu.boxes import overlap_areas, points_in_boxes, suppress
 from pointsparse.kernels.cpu.convolution import Pairs, convolve, group_pairs, weight_gradient
-from pointsparse.kernels.cpu.keys import group_keys, sum_groups
+from pointsparse.kernels.cpu.dense_products import (
+    sampled_products,
+    sparse_times_dense,
+    transpose_matrices,
+)
+from pointsparse.kernels.cpu.groups import (
+    argmax_groups,
+    group_keys,
+    softmax_runs,
+    sort_keys,
+    spread_groups,
+    sum_groups,
+)
 from pointsparse.kernels.cpu.maps import find_neighbours, reached_keys, transpose_table
 from pointsparse.kernels.cpu.memory import empty, zeros
 from pointsparse.kernels.cpu.norm import (
@@ -13,23 +25,30 @@ from pointsparse.kernels.cpu.norm import (
     normalize,
     normalize_gradient,
     normalize_sums,
-    relu,
-    relu_gradient,
 )
 from pointsparse.kernels.cpu.optimizer import adamw_step, sum_squares
+from pointsparse.kernels.cpu.sparse_products import left_gradient, sparse_times_sparse
+from pointsparse.kernels.cpu.union import LEFT, RIGHT, expand, unite
 
 __all__ = [
     "IGNORED",
+    "LEFT",
+    "RIGHT",
     "Array",
     "Pairs",
+    "Rows",
     "adamw_step",
+    "argmax_groups",
     "channel_moments",
     "channel_sums",
+    "column_dtype",
     "convolve",
     "empty",
+    "expand",
     "find_neighbours",
     "group_keys",
     "group_pairs",
+    "left_gradient",
     "match_anchors",
     "normalize",
     "normalize_gradient",
@@ -37,12 +56,18 @@ __all__ = [
     "overlap_areas",
     "points_in_boxes",
     "reached_keys",
-    "relu",
-    "relu_gradient",
+    "sampled_products",
+    "softmax_runs",
+    "sort_keys",
+    "sparse_times_dense",
+    "sparse_times_sparse",
+    "spread_groups",
     "sum_groups",
     "sum_squares",
     "suppress",
+    "transpose_matrices",
     "transpose_table",
+    "unite",
     "weight_gradient",
     "zeros",
 ]

@@ -9,7 +9,7 @@ from pointsparse.errors import counts
 from pointsparse.models.blocks import Block
 from pointsparse.nn.window import Sizes
 from pointsparse.sparse.nn import BatchNorm, Conv3D, SubmConv3D
-from pointsparse.sparse.tensor import SparseCooTensor
+from pointsparse.sparse.tensor import SparseTensor
 
 
 class SecondBackbone(nn.Module):
@@ -36,13 +36,13 @@ class SecondBackbone(nn.Module):
         self.depth = 16 * levels + 9
         self.bev_channels = levels * c5
 
-    def forward(self, x: SparseCooTensor) -> SparseCooTensor:
+    def forward(self, x: SparseTensor) -> SparseTensor:
         for stage in self.stage1, self.stage2, self.stage3, self.stage4, self.stage5:
             x = stage(x)
         return x
 
 
-def birds_eye_view(x: SparseCooTensor) -> Tensor:
+def birds_eye_view(x: SparseTensor) -> Tensor:
     """Sparse `[B, D, H, W, C]` to dense `[B, H, W, C * D]`; channel `c * D + z` is level z of c."""
     batch, depth, height, width, channels = x.shape
     sample, z, y, column = x.pattern.coordinates

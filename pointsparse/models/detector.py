@@ -16,7 +16,7 @@ from pointsparse.errors import InputError, fraction, require
 from pointsparse.kernels import Array
 from pointsparse.models.backbones import birds_eye_view
 from pointsparse.models.parts import PARTS, build_part
-from pointsparse.sparse.tensor import SparseCooTensor
+from pointsparse.sparse.tensor import SparseTensor
 
 MAX_MAP_VALUES = 2**28  # in one frame's bird's-eye map: 1 GB
 
@@ -78,7 +78,7 @@ class Detector(nn.Module):
             found: Detections = self.head.decode(self._predict(voxels), 0, score_threshold)
         return found
 
-    def _predict(self, voxels: SparseCooTensor) -> Any:
+    def _predict(self, voxels: SparseTensor) -> Any:
         return self.head(self.neck(birds_eye_view(self.backbone(voxels))))
 
 

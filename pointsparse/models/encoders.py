@@ -10,7 +10,7 @@ from pointsparse.errors import is_count, require
 from pointsparse.geometry.grid import VoxelGrid
 from pointsparse.kernels import Array
 from pointsparse.sparse.pattern import Pattern
-from pointsparse.sparse.tensor import SparseCooTensor
+from pointsparse.sparse.tensor import SparseTensor
 
 TYPICAL_RANGE = 50.0  # metres; brings the distance feature to the scale of the others
 
@@ -29,7 +29,7 @@ class MeanEncoder(nn.Module):
         self.grid, self.max_points, self.local = grid, max_points, local
         self.channels = 7 if local else 4
 
-    def forward(self, scans: Sequence[Array], volume: Sequence[int]) -> SparseCooTensor:
+    def forward(self, scans: Sequence[Array], volume: Sequence[int]) -> SparseTensor:
         """`[B, *volume, C]`, where `volume` is the grid's shape padded at its far ends."""
         located = [self.grid.locate(scan) for scan in scans]
         points = np.concatenate([points for points, _ in located])
@@ -40,7 +40,7 @@ class MeanEncoder(nn.Module):
         features = kernels.sum_groups(points, order, bounds, self.max_points) / counts[:, None]
         if self.local:
             features = self._localise(features, cells[:, order[bounds[:-1]]])
-        return SparseCooTensor(pattern, Tensor(features))
+        return SparseTensor(pattern, Tensor(features))
 
     def _localise(self, means: Array, cells: Array) -> Array:
         low, size = self.grid.low, self.grid.size

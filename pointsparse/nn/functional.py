@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from pointsparse import kernels
+from pointsparse.core.ops import clip
 from pointsparse.core.tensor import Tensor, record
 from pointsparse.kernels import Array
 from pointsparse.nn.kernel_map import KernelMap, convolve, float_type
@@ -24,8 +25,7 @@ __all__ = [
 
 
 def relu(x: Tensor) -> Tensor:
-    y = kernels.relu(x.array)
-    return record(y, [x], lambda gradient: [kernels.relu_gradient(y, gradient)])
+    return clip(x, 0, None)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

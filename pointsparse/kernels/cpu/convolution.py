@@ -11,10 +11,9 @@ import numpy as np
 from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic
 
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cpu.jit import get_num_threads, parallel
+from pointsparse.kernels.cpu.jit import get_num_threads, intrinsic, parallel
 from pointsparse.kernels.cpu.memory import empty, zeros
 
 ROWS = 6  # with two vectors a row, 12 of AVX2's 16 registers accumulate
@@ -203,13 +202,7 @@ def _weight_gradient(
             task = _claim(next_task)
 
 
-def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba's `intrinsic`, typed as kernels call it: without the typing context."""
-    compiled: Callable[..., Any] = intrinsic(definition)
-    return compiled
-
-
-@_intrinsic
+@intrinsic
 def _claim(typing: Any, counter: Any) -> Any:
     """Take the next task. Tasks differ in cost, and a data loader may be using a core."""
 
@@ -220,7 +213,7 @@ def _claim(typing: Any, counter: Any) -> Any:
     return types.int64(counter), emit
 
 
-@_intrinsic
+@intrinsic
 def _add_products(
     typing: Any,
     x: Any,
@@ -258,7 +251,7 @@ def _add_products(
     return types.void(x, panel, sums, sources, targets, *[types.int64] * 4), emit
 
 
-@_intrinsic
+@intrinsic
 def _add_outer(
     typing: Any,
     x: Any,

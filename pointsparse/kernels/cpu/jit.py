@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from numba import extending
 from numba.core import event
 from threadpoolctl import threadpool_limits
 
@@ -55,6 +56,11 @@ def parallel(function: Callable[P, R]) -> Callable[P, R]:
             return cast(R, kernel(*args, **kwargs))
 
     return launch
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's `intrinsic`, typed as kernels call it: without the typing context."""
+    return cast(Callable[..., Any], extending.intrinsic(definition))
 
 
 class _CompileNotice(event.Listener):

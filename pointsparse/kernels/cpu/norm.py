@@ -1,4 +1,4 @@
-"""Batch normalisation and ReLU of `[rows, C]` arrays.
+"""Batch normalisation of `[rows, C]` arrays, with an optional ReLU.
 
 A loop over 16 channels is too short to vectorise well, so the kernels walk the flat array in
 *lines* of many rows, with each per-channel vector repeated to the length of a line.
@@ -61,18 +61,6 @@ def normalize_gradient(
     result = empty(x.shape, x.dtype)
     lines = _lines(x, mean, scale, bias, shift, slope)
     _input_gradient(x.reshape(-1), gradient.reshape(-1), lines, relu, result.reshape(-1))
-    return result
-
-
-def relu(x: Array) -> Array:
-    y = empty(x.shape, x.dtype)
-    _keep_where_positive(x.reshape(-1), x.reshape(-1), y.reshape(-1))
-    return y
-
-
-def relu_gradient(y: Array, gradient: Array) -> Array:
-    result = empty(y.shape, y.dtype)
-    _keep_where_positive(y.reshape(-1), gradient.reshape(-1), result.reshape(-1))
     return result
 
 
@@ -149,11 +137,3 @@ def _input_gradient(x: Array, gradient: Array, lines: Array, relu: bool, result:
             centred, slope = values[i] - mean[i], slopes[i]
             passed = zero if relu & (centred * scale[i] + bias[i] <= zero) else slope
             out[i] = (passed - shift[i] - tilt[i] * centred) * scale[i]
-
-
-@parallel
-def _keep_where_positive(signs: Array, values: Array, out: Array) -> None:
-    zero = values.dtype.type(0)
-    for i in prange(len(out)):
-        value = values[i]
-        out[i] = zero if signs[i] <= zero else value

@@ -5,7 +5,7 @@ from typing import ClassVar
 from pointsparse.nn.layers import Weighted
 from pointsparse.nn.window import Padding, Sizes, per_axis
 from pointsparse.sparse.nn.functional import convolution
-from pointsparse.sparse.tensor import SparseCooTensor
+from pointsparse.sparse.tensor import SparseTensor
 
 
 class _Convolution(Weighted):
@@ -37,7 +37,7 @@ class _Convolution(Weighted):
 
 
 class _Regular(_Convolution):
-    def forward(self, x: SparseCooTensor) -> SparseCooTensor:
+    def forward(self, x: SparseTensor) -> SparseTensor:
         window = (self.stride, self.padding, self.dilation)
         return convolution.regular(self.axes, x, self.weight, self.bias, *window)
 
@@ -64,7 +64,7 @@ class _Submanifold(_Convolution):
         shape = (in_channels, out_channels, kernel_size, stride, padding, dilation)
         super().__init__(*shape, groups, padding_mode, weight_attr, bias_attr, data_format)
 
-    def forward(self, x: SparseCooTensor) -> SparseCooTensor:
+    def forward(self, x: SparseTensor) -> SparseTensor:
         return convolution.submanifold(self.axes, x, self.weight, self.bias, self.dilation)
 
 
@@ -85,9 +85,29 @@ class _Transposed(_Convolution):
         super().__init__(*shape, bias_attr=bias_attr)
         self.output_padding = output_padding
 
-    def forward(self, x: SparseCooTensor) -> SparseCooTensor:
+    def forward(self, x: SparseTensor) -> SparseTensor:
         window = (self.stride, self.padding, self.output_padding, self.dilation)
         return convolution.transposed(self.axes, x, self.weight, self.bias, *window)
+
+
+class _Inverse(_Convolution):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Padding = 0,
+        dilation: Sizes = 1,
+        *,
+        bias_attr: bool | None = None,
+    ) -> None:
+        shape = (in_channels, out_channels, kernel_size, stride, padding, dilation)
+        super().__init__(*shape, bias_attr=bias_attr)
+
+    def forward(self, x: SparseTensor, target: SparseTensor) -> SparseTensor:
+        window = (self.stride, self.padding, self.dilation)
+        return convolution.inverse(self.axes, x, target, self.weight, self.bias, *window)
 
 
 class Conv3D(_Regular):
@@ -122,6 +142,18 @@ class Conv3DTranspose(_Transposed):
 
 class Conv2DTranspose(_Transposed):
     """`functional.conv2d_transpose` with its weights."""
+
+    axes = 2
+
+
+class InverseConv3D(_Inverse):
+    """`functional.inverse_conv3d` with its weights. Call it as `layer(x, target)`."""
+
+    axes = 3
+
+
+class InverseConv2D(_Inverse):
+    """`functional.inverse_conv2d` with its weights. Call it as `layer(x, target)`."""
 
     axes = 2
 

@@ -7,13 +7,13 @@ are cached with the sites under their whole geometry, so `key` is accepted and n
 from pointsparse.core.tensor import Tensor
 from pointsparse.nn.kernel_map import convolve
 from pointsparse.nn.window import Padding, Sizes, Window
-from pointsparse.sparse.tensor import SparseCooTensor
+from pointsparse.sparse.tensor import SparseTensor
 
 CHANNELS_LAST = {2: "NHWC", 3: "NDHWC"}
 
 
 def conv3d(
-    x: SparseCooTensor,
+    x: SparseTensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Sizes = 1,
@@ -22,14 +22,14 @@ def conv3d(
     groups: int = 1,
     data_format: str = "NDHWC",
     name: str | None = None,
-) -> SparseCooTensor:
+) -> SparseTensor:
     """An output site exists wherever a tap reads an input site."""
     require_options(3, data_format, groups)
     return regular(3, x, weight, bias, stride, padding, dilation)
 
 
 def conv2d(
-    x: SparseCooTensor,
+    x: SparseTensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Sizes = 1,
@@ -38,14 +38,14 @@ def conv2d(
     groups: int = 1,
     data_format: str = "NHWC",
     name: str | None = None,
-) -> SparseCooTensor:
+) -> SparseTensor:
     """`conv3d` in two dimensions."""
     require_options(2, data_format, groups)
     return regular(2, x, weight, bias, stride, padding, dilation)
 
 
 def subm_conv3d(
-    x: SparseCooTensor,
+    x: SparseTensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Sizes = 1,
@@ -55,14 +55,14 @@ def subm_conv3d(
     data_format: str = "NDHWC",
     key: str | None = None,
     name: str | None = None,
-) -> SparseCooTensor:
+) -> SparseTensor:
     """The output has the input's sites. `stride` and `padding` are ignored."""
     require_options(3, data_format, groups)
     return submanifold(3, x, weight, bias, dilation)
 
 
 def subm_conv2d(
-    x: SparseCooTensor,
+    x: SparseTensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Sizes = 1,
@@ -72,56 +72,85 @@ def subm_conv2d(
     data_format: str = "NHWC",
     key: str | None = None,
     name: str | None = None,
-) -> SparseCooTensor:
+) -> SparseTensor:
     """`subm_conv3d` in two dimensions."""
     require_options(2, data_format, groups)
     return submanifold(2, x, weight, bias, dilation)
 
 
 def conv3d_transpose(
-    x: SparseCooTensor,
+    x: SparseTensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Sizes = 1,
     padding: Padding = 0,
     output_padding: Sizes = 0,
     dilation: Sizes = 1,
-) -> SparseCooTensor:
+) -> SparseTensor:
     """Site `i` adds `x[i] @ weight[t]` to the site `i * stride - padding + t * dilation`."""
     return transposed(3, x, weight, bias, stride, padding, output_padding, dilation)
 
 
 def conv2d_transpose(
-    x: SparseCooTensor,
+    x: SparseTensor,
     weight: Tensor,
     bias: Tensor | None = None,
     stride: Sizes = 1,
     padding: Padding = 0,
     output_padding: Sizes = 0,
     dilation: Sizes = 1,
-) -> SparseCooTensor:
+) -> SparseTensor:
     """`conv3d_transpose` in two dimensions."""
     return transposed(2, x, weight, bias, stride, padding, output_padding, dilation)
 
 
+def inverse_conv3d(
+    x: SparseTensor,
+    target: SparseTensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+) -> SparseTensor:
+    """`conv3d_transpose` on the sites of `target` alone, whose values are ignored.
+
+    Give the window of the convolution or pooling that led from `target` to the grid of `x`.
+    """
+    return inverse(3, x, target, weight, bias, stride, padding, dilation)
+
+
+def inverse_conv2d(
+    x: SparseTensor,
+    target: SparseTensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+) -> SparseTensor:
+    """`inverse_conv3d` in two dimensions."""
+    return inverse(2, x, target, weight, bias, stride, padding, dilation)
+
+
 def regular(
     axes: int,
-    x: SparseCooTensor,
+    x: SparseTensor,
     weight: Tensor,
     bias: Tensor | None,
     stride: Sizes,
     padding: Padding,
     dilation: Sizes,
-) -> SparseCooTensor:
+) -> SparseTensor:
     x = sites(x, axes)
     window = Window.sliding(x.shape[1:-1], _kernel(weight, axes), stride, padding, dilation)
     pattern, kernel_map = x.pattern.step(window)
-    return SparseCooTensor(pattern, convolve(x.values(), weight, bias, kernel_map), x.index_dtype)
+    return x.like(pattern, convolve(x.values(), weight, bias, kernel_map))
 
 
 def submanifold(
-    axes: int, x: SparseCooTensor, weight: Tensor, bias: Tensor | None, dilation: Sizes
-) -> SparseCooTensor:
+    axes: int, x: SparseTensor, weight: Tensor, bias: Tensor | None, dilation: Sizes
+) -> SparseTensor:
     x = sites(x, axes)
     window = Window.centred(x.shape[1:-1], _kernel(weight, axes), dilation)
     return x.with_values(convolve(x.values(), weight, bias, x.pattern.submanifold(window)))
@@ -129,23 +158,45 @@ def submanifold(
 
 def transposed(
     axes: int,
-    x: SparseCooTensor,
+    x: SparseTensor,
     weight: Tensor,
     bias: Tensor | None,
     stride: Sizes,
     padding: Padding,
     output_padding: Sizes,
     dilation: Sizes,
-) -> SparseCooTensor:
+) -> SparseTensor:
     x, kernel = sites(x, axes), _kernel(weight, axes)
     window = Window.producing(x.shape[1:-1], kernel, stride, padding, output_padding, dilation)
     pattern, kernel_map = x.pattern.step(window, transposed=True)
-    return SparseCooTensor(pattern, convolve(x.values(), weight, bias, kernel_map), x.index_dtype)
+    return x.like(pattern, convolve(x.values(), weight, bias, kernel_map))
 
 
-def sites(x: SparseCooTensor, axes: int) -> SparseCooTensor:
+def inverse(
+    axes: int,
+    x: SparseTensor,
+    target: SparseTensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sizes,
+    padding: Padding,
+    dilation: Sizes,
+) -> SparseTensor:
+    x, target, kernel = sites(x, axes), sites(target, axes), _kernel(weight, axes)
+    for ceil_mode in False, True:  # a pooling may have rounded its size up
+        window = Window.sliding(target.shape[1:-1], kernel, stride, padding, dilation, ceil_mode)
+        if x.pattern.shape == (target.shape[0], *window.out_shape):
+            kernel_map = target.pattern.step_back(window, x.pattern)
+            return target.with_values(convolve(x.values(), weight, bias, kernel_map))
+    raise ValueError(
+        f"this window does not lead from the target's {target.shape} to {x.shape}; "
+        "give the kernel, stride, padding and dilation of the layer that did"
+    )
+
+
+def sites(x: SparseTensor, axes: int) -> SparseTensor:
     """`x` coalesced, if it has a batch, `axes` spatial dims and dense channels."""
-    if not isinstance(x, SparseCooTensor) or (x.sparse_dim(), x.dense_dim()) != (axes + 1, 1):
+    if not isinstance(x, SparseTensor) or (x.sparse_dim(), x.dense_dim()) != (axes + 1, 1):
         raise ValueError(
             f"expected a COO tensor [{', '.join(CHANNELS_LAST[axes])}] with {axes + 1} sparse dims "
             f"and dense channels, as to_sparse_coo({axes + 1}) makes"

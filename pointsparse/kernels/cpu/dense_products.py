@@ -1,0 +1,198 @@
+"""Products between compressed rows and dense matrices.
+
+Each entry reads one row of a dense matrix at a random place. That wait sets the speed, so the
+kernels ask for the rows of later entries ahead of time.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+
+from pointsparse.kernels.arrays import Array, Rows
+from pointsparse.kernels.cpu.jit import get_num_threads, intrinsic, parallel
+from pointsparse.kernels.cpu.memory import empty
+
+AHEAD = 16  # entries
+STRIP_BYTES = (256, 64, 16)  # a row is covered by the widest strips that fit, then by elements
+CACHE_LINE = 64
+TILE = 16
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def sparse_times_dense(rows: Rows, values: Array, dense: Array) -> Array:
+    """`[M, K]` sparse times `[K, N]` dense, of one float type."""
+    result = empty((len(rows.pointers) - 1, dense.shape[1]), values.dtype)
+    dense, cuts = np.ascontiguousarray(dense), _cuts(rows.pointers)
+    if dense.shape[1] == 1:
+        columns = rows.columns.view(f"u{rows.columns.itemsize}")  # never tested for a minus sign
+        _times_vector(rows.pointers, columns, values, dense.ravel(), cuts, result.ravel())
+    else:
+        _times_matrix(*rows, values, dense, cuts, result)
+    return result
+
+
+def sampled_products(rows: Rows, left: Array, right: Array) -> Array:
+    """`left[i] @ right[j]` for each entry `(i, j)`, from `[M, K]` and `[N, K]` of one type."""
+    result = empty(rows.columns.shape, left.dtype)
+    left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
+    _sample(*rows, left, right, _cuts(rows.pointers), result)
+    return result
+
+
+def transpose_matrices(matrices: Array) -> Array:
+    """`[B, M, N]` to C-order `[B, N, M]`, tile by tile."""
+    result = empty(matrices.mT.shape, matrices.dtype)
+    _transpose(np.ascontiguousarray(matrices), result)
+    return result
+
+
+def _cuts(pointers: Array) -> Array:
+    """A run of rows for each thread, of equal work. A row costs as much as a few entries."""
+    sample = np.linspace(0, len(pointers) - 1, 1024).astype(np.int64)
+    work = pointers[sample] + 4 * sample
+    cuts: Array = sample[np.searchsorted(work, np.linspace(0, work[-1], get_num_threads() + 1))]
+    return cuts
+
+
+@parallel
+def _times_vector(
+    pointers: Array, columns: Array, values: Array, vector: Array, cuts: Array, result: Array
+) -> None:
+    for part in prange(len(cuts) - 1):
+        for row in range(np.uint64(cuts[part]), np.uint64(cuts[part + 1])):
+            total = values.dtype.type(0)
+            for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + np.uint64(1)])):
+                total += values[entry] * vector[columns[entry]]
+            result[row] = total
+
+
+@parallel
+def _times_matrix(
+    pointers: Array, columns: Array, values: Array, dense: Array, cuts: Array, result: Array
+) -> None:
+    for part in prange(len(cuts) - 1):
+        for row in range(cuts[part], cuts[part + 1]):
+            _combine_rows(columns, values, dense, result, row, pointers[row], pointers[row + 1])
+
+
+@parallel
+def _sample(
+    pointers: Array, columns: Array, left: Array, right: Array, cuts: Array, result: Array
+) -> None:
+    for part in prange(len(cuts) - 1):
+        for row in range(cuts[part], cuts[part + 1]):
+            for entry in range(pointers[row], pointers[row + 1]):
+                result[entry] = _dot_rows(columns, left, right, row, entry)
+
+
+@parallel
+def _transpose(matrices: Array, result: Array) -> None:
+    count, height, width = matrices.shape
+    bands = -(-width // TILE)
+    for task in prange(count * bands):
+        matrix, band = divmod(np.int64(task), bands)
+        left, right = np.uint64(band * TILE), np.uint64(min(width, band * TILE + TILE))
+        for row in range(height):
+            for column in range(left, right):
+                result[matrix, column, row] = matrices[matrix, row, column]
+
+
+@intrinsic
+def _combine_rows(
+    typing: Any, columns: Any, values: Any, dense: Any, result: Any, row: Any, start: Any, stop: Any
+) -> Any:
+    """`result[row] = values[start:stop] @ dense[columns[start:stop]]`, summed in registers."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        code = _Code(context, b, signature, args)
+        columns, values, dense, result, row, start, stop = code.args
+
+        def strip(vector: Any, offset: Any) -> None:
+            total = cgutils.alloca_once_value(b, vector(None))
+            with cgutils.for_range_slice(b, start, stop, _I64(1)) as (entry, _):
+                factor = code.gather(dense, columns, entry, offset, vector)
+                one = b.insert_element(vector(None), b.load(b.gep(values.data, [entry])), _I32(0))
+                spread = b.shuffle_vector(one, one, ir.VectorType(_I32, vector.count)(None))
+                b.store(code.fma(spread, factor, b.load(total)), total)
+            b.store(b.load(total), code.address(result, row, offset, vector), align=1)
+
+        code.strips(dense, strip)
+        return context.get_dummy_value()
+
+    return types.void(columns, values, dense, result, *[types.int64] * 3), emit
+
+
+@intrinsic
+def _dot_rows(typing: Any, columns: Any, left: Any, right: Any, row: Any, entry: Any) -> Any:
+    """`left[row] @ right[columns[entry]]`."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        code = _Code(context, b, signature, args)
+        columns, left, right, row, entry = code.args
+        total = cgutils.alloca_once_value(b, left.data.type.pointee(0))
+
+        def strip(vector: Any, offset: Any) -> None:
+            mine = b.load(code.address(left, row, offset, vector), align=1)
+            products = b.fmul(mine, code.gather(right, columns, entry, offset, vector))
+            while (half := products.type.count // 2) > 0:
+                masks = (ir.VectorType(_I32, half)([*range(n, n + half)]) for n in (0, half))
+                products = b.fadd(*(b.shuffle_vector(products, products, m) for m in masks))
+            b.store(b.fadd(b.load(total), b.extract_element(products, _I32(0))), total)
+
+        code.strips(right, strip)
+        return b.load(total)
+
+    return left.dtype(columns, left, right, types.int64, types.int64), emit
+
+
+class _Code:
+    """Writes LLVM code that walks dense rows in vectors."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
+        self.context, self.b = context, builder
+        self.args = [
+            context.make_array(kind)(context, builder, arg)
+            if isinstance(kind, types.Array)
+            else arg
+            for kind, arg in zip(signature.args, args, strict=True)
+        ]
+
+    def strips(self, matrix: Any, body: Callable[[Any, Any], None]) -> None:
+        """Run `body(vector type, first column)` for strips that cover a row of `matrix`."""
+        b, element = self.b, matrix.data.type.pointee
+        itemsize = self.context.get_abi_sizeof(element)
+        width, done = b.extract_value(matrix.shape, 1), _I64(0)
+        for lanes in (size // itemsize for size in (*STRIP_BYTES, itemsize)):
+            end = b.and_(width, _I64(-lanes))
+            with cgutils.for_range_slice(b, done, end, _I64(lanes)) as (offset, _):
+                body(ir.VectorType(element, lanes), offset)
+            done = end
+
+    def address(self, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
+        flat = self.b.add(self.b.mul(row, self.b.extract_value(matrix.shape, 1)), column)
+        return self.b.bitcast(self.b.gep(matrix.data, [flat]), vector.as_pointer())
+
+    def gather(self, matrix: Any, columns: Any, entry: Any, offset: Any, vector: Any) -> Any:
+        """A strip of `matrix[columns[entry]]`, while that of a later entry is prefetched."""
+        b = self.b
+        later = b.add(entry, _I64(AHEAD))
+        later = b.select(b.icmp_signed("<", later, columns.nitems), later, entry)
+        now, soon = (
+            self.address(matrix, b.sext(b.load(b.gep(columns.data, [e])), _I64), offset, vector)
+            for e in (entry, later)
+        )
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        prefetch = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
+        for line in range(0, self.context.get_abi_sizeof(vector), CACHE_LINE):
+            byte = b.gep(b.bitcast(soon, cgutils.voidptr_t), [_I64(line)])
+            b.call(prefetch, [byte, _I32(0), _I32(3), _I32(1)])
+        return b.load(now, align=1)
+
+    def fma(self, first: Any, second: Any, addend: Any) -> Any:
+        product = self.b.fmul(first, second, flags=["contract"])
+        return self.b.fadd(product, addend, flags=["contract"])

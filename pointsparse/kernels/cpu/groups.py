@@ -1,0 +1,157 @@
+"""Groups of rows: group g is `rows[order[bounds[g]:bounds[g + 1]]]`.
+
+Coalescing, voxelising, sums and pooling are all reductions over such groups.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+
+from pointsparse.kernels.arrays import Array
+from pointsparse.kernels.cpu.jit import parallel, serial
+from pointsparse.kernels.cpu.memory import empty, zeros
+
+
+def group_keys(keys: Array) -> tuple[Array, Array, Array]:
+    """The distinct int64 keys in ascending order, a stable sorting `order`, and `bounds`."""
+    order, ascending = sort_keys(keys)
+    bounds = empty((len(keys) + 1,), np.int64)
+    distinct = _drop_repeats(ascending, bounds)
+    return ascending[:distinct], order, bounds[: distinct + 1]
+
+
+def sort_keys(keys: Array) -> tuple[Array, Array]:
+    """A stable sorting `order` of int64 keys from 0 up, and `keys[order]`.
+
+    NumPy sorts plain integers with SIMD, many times faster than it sorts indices. So each key is
+    packed with its position, and one too wide for that is sorted by its low digits first.
+    """
+    bits = max(len(keys) - 1, 1).bit_length()
+    width = max(int(keys.max(initial=0)).bit_length(), 1)
+    packed, order = empty(keys.shape, np.uint64), None
+    for shift in range(0, width, 64 - bits):
+        _pack(keys, shift, bits, packed)
+        packed.sort()
+        step, digits = empty(keys.shape, np.int64), packed.view(np.int64)
+        _unpack(packed, bits, step)
+        keys = digits if width + bits <= 64 else keys[step]
+        order = step if order is None else order[step]
+    assert order is not None
+    return order, keys
+
+
+def sum_groups(rows: Array, order: Array, bounds: Array, most: int | None = None) -> Array:
+    """`[groups, C]`: the sum of each group's rows, or of its first `most`, added in 64 bits."""
+    wide = np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float16 else None)
+    sums = empty((len(bounds) - 1, rows.shape[1]), wide.dtype)
+    _sum_groups(wide, order, bounds, most or len(order), 0.0 if rows.dtype.kind == "f" else 0, sums)
+    return sums.astype(rows.dtype, copy=False)
+
+
+def spread_groups(sums: Array, order: Array, bounds: Array, count: int) -> Array:
+    """`[count, C]`, the gradient of `sum_groups`: each row gets the `sums` of all its groups."""
+    wide = np.ascontiguousarray(sums, np.promote_types(sums.dtype, np.float32))
+    rows = zeros((count, sums.shape[1]), wide.dtype)
+    _spread_groups(wide, order, bounds, rows)
+    return rows.astype(sums.dtype, copy=False)
+
+
+def argmax_groups(rows: Array, order: Array, bounds: Array) -> Array:
+    """`[groups, C]`: the first row with each channel's maximum, or NaN. No group is empty."""
+    winners = empty((len(bounds) - 1, rows.shape[1]), np.int64)
+    _argmax_groups(np.ascontiguousarray(rows), order, bounds, winners)
+    return winners
+
+
+def softmax_runs(rows: Array, bounds: Array) -> Array:
+    """Softmax of each channel of `[N, C]` within each run `bounds[g]:bounds[g + 1]`."""
+    result = empty(rows.shape, rows.dtype)
+    _subtract_maxima(np.ascontiguousarray(rows), bounds, result)
+    np.exp(result, out=result)  # vectorised, which Numba's is not
+    _divide_by_sums(result, bounds)
+    return result
+
+
+@parallel
+def _pack(keys: Array, shift: int, bits: int, packed: Array) -> None:
+    for i in prange(len(keys)):
+        packed[i] = np.uint64(keys[i] >> shift) << np.uint64(bits) | np.uint64(i)
+
+
+@parallel
+def _unpack(packed: Array, bits: int, order: Array) -> None:
+    for i in prange(len(packed)):
+        order[i] = packed[i] & np.uint64((1 << bits) - 1)
+        packed[i] >>= np.uint64(bits)
+
+
+@serial
+def _drop_repeats(ascending: Array, bounds: Array) -> int:
+    count, previous = 0, -1
+    for i in range(len(ascending)):
+        key = ascending[i]
+        ascending[count], bounds[count] = key, i
+        count += key != previous
+        previous = key
+    bounds[count] = len(ascending)
+    return count
+
+
+@parallel
+def _sum_groups(
+    rows: Array, order: Array, bounds: Array, most: int, zero: Any, sums: Array
+) -> None:
+    for group in prange(len(sums)):
+        for channel in range(rows.shape[1]):
+            total = zero
+            for slot in range(bounds[group], min(bounds[group + 1], bounds[group] + most)):
+                total += rows[order[slot], channel]
+            sums[group, channel] = total
+
+
+@serial
+def _spread_groups(sums: Array, order: Array, bounds: Array, rows: Array) -> None:
+    for group in range(len(sums)):
+        for slot in range(bounds[group], bounds[group + 1]):
+            row = order[slot]
+            for channel in range(rows.shape[1]):
+                rows[row, channel] += sums[group, channel]
+
+
+@parallel
+def _argmax_groups(rows: Array, order: Array, bounds: Array, winners: Array) -> None:
+    for group in prange(len(winners)):
+        for channel in range(rows.shape[1]):
+            winner = order[bounds[group]]
+            best = rows[winner, channel]
+            for slot in range(bounds[group] + 1, bounds[group + 1]):
+                value = rows[order[slot], channel]
+                if (best == best) & ((value > best) | (value != value)):
+                    winner, best = order[slot], value
+            winners[group, channel] = winner
+
+
+@parallel
+def _subtract_maxima(rows: Array, bounds: Array, result: Array) -> None:
+    for run in prange(len(bounds) - 1):
+        start, stop = np.uint64(bounds[run]), np.uint64(bounds[run + 1])
+        for channel in range(rows.shape[1]):
+            largest = rows.dtype.type(-np.inf)
+            for row in range(start, stop):
+                largest = rows[row, channel] if rows[row, channel] > largest else largest
+            for row in range(start, stop):
+                result[row, channel] = rows[row, channel] - largest
+
+
+@parallel
+def _divide_by_sums(rows: Array, bounds: Array) -> None:
+    for run in prange(len(bounds) - 1):
+        start, stop = np.uint64(bounds[run]), np.uint64(bounds[run + 1])
+        for channel in range(rows.shape[1]):
+            total = 0.0
+            for row in range(start, stop):
+                total += rows[row, channel]
+            scale = 1 / total
+            for row in range(start, stop):
+                rows[row, channel] *= scale

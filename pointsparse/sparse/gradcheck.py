@@ -1,0 +1,68 @@
+"""Checking a backward against finite differences, for dense and sparse tensors."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pointsparse.core.autograd import no_grad
+from pointsparse.core.tensor import AnyLayout, Tensor, tensor
+from pointsparse.kernels import Array
+from pointsparse.sparse.tensor import SparseTensor, canonical
+
+
+def gradcheck(
+    function: Callable[..., Any],
+    inputs: Sequence[Any] | AnyLayout,
+    eps: float = 1e-6,
+    atol: float = 1e-6,
+    rtol: float = 1e-4,
+) -> bool:
+    """Return True, or raise `AssertionError` naming the first wrong gradient.
+
+    Each input with `stop_gradient=False` is checked, and must be float64. `function` may return a
+    tensor or several. Their elements get random weights, so it runs twice per input element.
+    """
+    arguments = [inputs] if isinstance(inputs, AnyLayout) else list(inputs)
+    leaves = {}
+    for position, x in enumerate(arguments):
+        if isinstance(x, Tensor | SparseTensor) and not x.stop_gradient:
+            if x.dtype != np.float64:
+                raise ValueError(f"input {position} is {x.dtype}; finite differences need float64")
+            leaf = leaves[position] = tensor(_values(x), requires_grad=True)
+            arguments[position] = leaf if isinstance(x, Tensor) else canonical(x).with_values(leaf)
+    if not leaves:
+        raise ValueError("no input has stop_gradient=False, so there is nothing to check")
+
+    def weighted_sum() -> Tensor:
+        rng, results = np.random.default_rng(0), function(*arguments)
+        outputs = map(_values, [results] if isinstance(results, AnyLayout) else results)
+        return sum(((y * rng.standard_normal(y.shape)).sum() for y in outputs), tensor(0.0))
+
+    if not (total := weighted_sum()).stop_gradient:
+        total.backward()
+    for position, leaf in leaves.items():
+        given = np.zeros(leaf.shape) if leaf.grad is None else leaf.grad.numpy()
+        for index in np.ndindex(*leaf.shape):
+            measured = _central_difference(weighted_sum, leaf.array, index, eps)
+            if not abs(given[index] - measured) <= atol + rtol * abs(measured):
+                raise AssertionError(
+                    f"input {position}, value {list(index)}: backward gives {given[index]:.8g}, "
+                    f"but finite differences give {measured:.8g}"
+                )
+    return True
+
+
+def _values(x: Tensor | SparseTensor) -> Tensor:
+    return x if isinstance(x, Tensor) else canonical(x).values()
+
+
+def _central_difference(
+    function: Callable[[], Tensor], array: Array, index: tuple[int, ...], step: float
+) -> float:
+    middle, sides = array[index], []
+    with no_grad():
+        for array[index] in middle + step, middle - step:
+            sides.append(float(function()))
+    array[index] = middle
+    return (sides[0] - sides[1]) / (2 * step)

@@ -1,0 +1,50 @@
+"""Differentiable reductions over groups of rows: group g is `order[bounds[g]:bounds[g + 1]]`."""
+
+import math
+
+import numpy as np
+
+from pointsparse import kernels
+from pointsparse.core.tensor import Tensor, record
+from pointsparse.kernels import Array
+from pointsparse.nn.kernel_map import float_type
+
+
+def sum_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
+    shape = values.shape
+
+    def backward(gradient: Array) -> list[Array]:
+        return [kernels.spread_groups(_matrix(gradient), order, bounds, shape[0]).reshape(shape)]
+
+    sums = kernels.sum_groups(_matrix(values.array), order, bounds)
+    return record(sums.reshape(len(sums), *shape[1:]), [values], backward)
+
+
+def mean_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
+    """For `[N, C]` values, as is `max_groups`. No group is empty."""
+    sizes = np.diff(bounds).astype(float_type(values))
+    return sum_groups(values, order, bounds) / sizes[:, None]
+
+
+def max_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
+    """On a tie, the group's first row gets the gradient."""
+    rows = values.array.astype(float_type(values), copy=False)
+    winners = kernels.argmax_groups(rows, order, bounds)
+    return values.reshape((values.array.size,))[winners * rows.shape[1] + np.arange(rows.shape[1])]
+
+
+def softmax_runs(values: Tensor, bounds: Array) -> Tensor:
+    """Softmax along the first axis, within each run of consecutive rows."""
+    shape = values.shape
+    y = kernels.softmax_runs(_matrix(values.array.astype(float_type(values), copy=False)), bounds)
+
+    def backward(gradient: Array) -> list[Array]:
+        weighted = _matrix(gradient) * y
+        totals = kernels.sum_groups(weighted, np.arange(len(y)), bounds)
+        return [(weighted - y * np.repeat(totals, np.diff(bounds), axis=0)).reshape(shape)]
+
+    return record(y.reshape(shape), [values], backward)
+
+
+def _matrix(array: Array) -> Array:
+    return array.reshape(len(array), math.prod(array.shape[1:]))
