@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,3 +81,9 @@ def small_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     assert main(["train", *SMALL_MODEL, "train.steps=4", f"output={folder}"]) == 0
     return folder
+
+
+@pytest.fixture(params=range(5))
+def draws(request):
+    """Five seeded generators for each test, different from those of every other test."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))

@@ -8,8 +8,6 @@ Examples:
   pointsparse benchmark suite=conv input=data/kitti/training/velodyne/000008.bin threads=2
 """
 
-import statistics
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +18,7 @@ from pointsparse import kernels
 from pointsparse.commands.common import CommonSettings
 from pointsparse.commands.config import Request
 from pointsparse.commands.spelling import Spelling
+from pointsparse.commands.timing import median_seconds
 from pointsparse.console import console
 from pointsparse.data.points import read_points
 from pointsparse.data.simulator.dataset import SimulatedDataset
@@ -35,7 +34,6 @@ from pointsparse.nn.window import Window
 REPORT = "benchmark.json"
 CHANNELS, SGEMM_SIZE = 64, 1024
 ROUNDS, REPEATS = 7, 8
-SETTLE_SECONDS = 0.15  # idle BLAS threads spin for about 0.1 s, and would slow the next contender
 
 
 @dataclass
@@ -60,7 +58,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     contenders, rows = _contenders(kernel_map), []
     for threads in sorted({1, get_num_threads()}):
         set_num_threads(threads)
-        seconds = _median_seconds({name: work for name, (work, _) in contenders.items()})
+        seconds = median_seconds({n: work for n, (work, _) in contenders.items()}, ROUNDS, REPEATS)
         rates = {name: flop / seconds[name] / 1e9 for name, (_, flop) in contenders.items()}
         for name, rate in rates.items():
             ms, ratio = 1000 * seconds[name], rate / rates["sgemm"]
@@ -94,17 +92,3 @@ def _contenders(kernel_map: KernelMap) -> dict[str, tuple[Callable[[], object], 
         "input gradient": (lambda: kernel_map.input_gradient(gradient, weight), flop),
         "weight gradient": (lambda: kernels.weight_gradient(x, gradient, pairs, len(weight)), flop),
     }
-
-
-def _median_seconds(contenders: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """Contenders take turns, so that a busy spell of the machine touches them all."""
-    times: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(ROUNDS):
-        for name, work in contenders.items():
-            time.sleep(SETTLE_SECONDS)
-            work()
-            for _ in range(REPEATS):
-                began = time.perf_counter()
-                work()
-                times[name].append(time.perf_counter() - began)
-    return {name: statistics.median(samples) for name, samples in times.items()}

@@ -56,9 +56,9 @@ class Node:
 @np.errstate(all="ignore")  # an infinite or NaN gradient is a result like any other
 def backpropagate(root: Node, gradient: Array, retain_graph: bool) -> None:
     """Visit nodes from the newest, so that each has its whole gradient when its turn comes."""
-    pending, queue = {root: gradient}, [(-root.number, root)]
+    pending, queue = {root: gradient}, [(-root.number, id(root), root)]
     while queue:
-        _, node = heapq.heappop(queue)
+        *_, node = heapq.heappop(queue)
         gradient = pending.pop(node)
         if node.keeps_grad:
             node.grad = _add(node.grad, gradient)
@@ -71,7 +71,7 @@ def backpropagate(root: Node, gradient: Array, retain_graph: bool) -> None:
         for parent, share in zip(node.parents, node.backward(gradient), strict=True):
             if parent is not None and share is not None:
                 if parent not in pending:
-                    heapq.heappush(queue, (-parent.number, parent))
+                    heapq.heappush(queue, (-parent.number, id(parent), parent))
                 pending[parent] = _add(pending.get(parent), share)
         if not retain_graph:
             node.backward = None

@@ -36,7 +36,7 @@ def gradcheck(
 
     def weighted_sum() -> Tensor:
         rng, results = np.random.default_rng(0), function(*arguments)
-        outputs = map(_values, [results] if isinstance(results, AnyLayout) else results)
+        outputs = map(_values, [results] if isinstance(results, Tensor | SparseTensor) else results)
         return sum(((y * rng.standard_normal(y.shape)).sum() for y in outputs), tensor(0.0))
 
     if not (total := weighted_sum()).stop_gradient:

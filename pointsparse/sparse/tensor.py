@@ -245,7 +245,7 @@ class SparseTensor(AnyLayout):
 
     def _indices(self, indices: Array, stop: int) -> Tensor:
         """A copy in the index type, or in int64 if a reshape, say, has outgrown that."""
-        largest = np.iinfo(self.index_dtype).max
+        largest = np.iinfo(self.index_dtype.name).max
         fits = stop - 1 <= largest or (self.layout == "coo" and indices.max(initial=0) <= largest)
         return Tensor(indices.astype(self.index_dtype if fits else np.int64))
 

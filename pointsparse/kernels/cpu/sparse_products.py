@@ -4,12 +4,14 @@ A row's products are added into a dense line of sums, and their columns marked i
 bitmaps, 64 to a word. Walking down the tree lists the columns in order.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import prange
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.core import cgutils
 
 from pointsparse.kernels.arrays import Array, Rows
-from pointsparse.kernels.cpu.jit import get_num_threads, parallel, serial
+from pointsparse.kernels.cpu.jit import get_num_threads, intrinsic, parallel, serial
 from pointsparse.kernels.cpu.memory import empty, zeros
 
 ONE, LOW_BITS, WORD_SHIFT = np.uint64(1), np.uint64(63), np.uint64(6)
@@ -68,10 +70,9 @@ def _count(
     counts: Array,
 ) -> None:
     for part in prange(len(cuts) - 1):
-        mine, stamp = seen[part], 0
+        mine = seen[part]
         for row in range(cuts[part], cuts[part + 1]):
-            stamp += 1
-            count = 0
+            count, stamp = 0, np.int32(row + ONE)
             for a in range(a_pointers[row], a_pointers[row + ONE]):
                 inner = np.uint64(a_columns[a])
                 for b in range(b_pointers[inner], b_pointers[inner + ONE]):
@@ -134,10 +135,15 @@ def _descend(bitmap: Array, words: Array, count: np.uint64, bits: Array) -> np.u
         word = words[i]
         rest, bitmap[word] = bitmap[word], 0
         while rest:
-            bits[listed] = word << WORD_SHIFT | trailing_zeros(rest)
+            bits[listed] = word << WORD_SHIFT | _lowest_bit(rest)
             listed += ONE
             rest &= rest - ONE
     return listed
+
+
+@intrinsic
+def _lowest_bit(typing: Any, word: Any) -> Any:
+    return word(word), lambda context, b, signature, args: b.cttz(args[0], cgutils.true_bit)
 
 
 @parallel
