@@ -61,9 +61,9 @@ class Pattern:
         coordinates = kernels.empty((len(self.shape), len(self)), np.int64)
         coordinates[0] = self.keys
         for axis in range(len(self.shape) - 1, 0, -1):  # `//` is vectorised, and `%` is not
-            rest = coordinates[0] // self.shape[axis]
-            np.subtract(coordinates[0], rest * self.shape[axis], out=coordinates[axis])
-            coordinates[0] = rest
+            coordinates[axis] = coordinates[0]
+            coordinates[0] //= self.shape[axis]
+            coordinates[axis] -= coordinates[0] * self.shape[axis]
         return coordinates
 
     @cached_property

@@ -8,6 +8,7 @@ import math
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,6 +18,7 @@ from pointsparse.kernels.arrays import Array
 CACHE_LINE = 64
 SMALLEST, LARGEST = 1 << 16, 1 << 28  # bytes; other sizes are not kept
 SIZES_PER_DOUBLING = 4
+SLACK = 1 << 26  # idle bytes that may stay while the pool grows
 
 _idle: defaultdict[int, deque[memoryview]] = defaultdict(deque)
 
@@ -42,9 +44,22 @@ def zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
 def _take(wanted: int) -> tuple[int, memoryview]:
     """The smallest idle buffer of up to twice the wanted size, or else a new one."""
     for size_class in range(wanted, wanted + SIZES_PER_DOUBLING + 1):
-        try:
+        with suppress(IndexError):  # testing first would race with other threads
             return size_class, _idle[size_class].pop()
-        except IndexError:  # testing first would race with other threads
-            continue
-    raw = np.empty(math.ceil(2 ** (wanted / SIZES_PER_DOUBLING)) + 2 * CACHE_LINE, np.uint8)
+    _release(_bytes(wanted))
+    raw = np.empty(_bytes(wanted) + 2 * CACHE_LINE, np.uint8)
     return wanted, raw[-raw.ctypes.data % CACHE_LINE :].data
+
+
+def _release(size: int) -> None:
+    """Free `size` bytes of idle buffers, so that the pool stays near the most ever in use."""
+    shelves = sorted(_idle.copy().items(), reverse=True)
+    size = min(size, sum(_bytes(size_class) * len(idle) for size_class, idle in shelves) - SLACK)
+    for _, idle in shelves:
+        with suppress(IndexError):
+            while size > 0:
+                size -= len(idle.popleft())
+
+
+def _bytes(size_class: int) -> int:
+    return math.ceil(2 ** (size_class / SIZES_PER_DOUBLING))
