@@ -21,7 +21,6 @@ head:
     Pedestrian: {size: [0.8, 0.6, 1.73], bottom: -0.6, positive_iou: 0.5, negative_iou: 0.35}
     Cyclist: {size: [1.76, 0.6, 1.73], bottom: -0.6, positive_iou: 0.5, negative_iou: 0.35}
   placement: edges
-  box_beta: 0.1111111
   score_threshold: 0.1
   nms_iou: 0.01
   max_boxes: 500

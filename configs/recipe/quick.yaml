@@ -14,9 +14,9 @@ model:
       Pedestrian: {bottom: -1.65, positive_iou: 0.35, negative_iou: 0.2}
       Cyclist: {bottom: -1.65, positive_iou: 0.35, negative_iou: 0.2}
 train:
-  steps: 1200
+  steps: 800
   batch_size: 2
-  lr: 0.006
+  lr: 0.004
   warmup: 0.2
   save_every: 200
   validations: 2

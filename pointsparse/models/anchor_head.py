@@ -12,7 +12,7 @@ from pointsparse.core import ops
 from pointsparse.core.tensor import Tensor
 from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.sensor import Sensor
-from pointsparse.errors import fraction, is_count, is_number, require
+from pointsparse.errors import fraction, is_count, require
 from pointsparse.geometry.boxes import nms
 from pointsparse.kernels import Array
 from pointsparse.models.anchors import Anchors, decode, encode
@@ -20,6 +20,7 @@ from pointsparse.nn.functional import cross_entropy, sigmoid_focal_loss, smooth_
 
 PRIOR = 0.01  # the score that every anchor starts with
 BOX_WEIGHT, DIRECTION_WEIGHT = 2.0, 0.2
+SMOOTH_L1_BETA = 1 / 9
 MAX_CANDIDATES = 4096
 
 
@@ -49,7 +50,6 @@ class AnchorHead(nn.Module):
 
     `placement="edges"` spaces anchors evenly from one edge of the map to the other, as published.
     `"cells"` puts each at the centre of what its cell sees, which matters on a coarse grid.
-    `box_beta` is where the box loss turns from quadratic to linear, in anchor diagonals.
     """
 
     def __init__(
@@ -61,7 +61,6 @@ class AnchorHead(nn.Module):
         *,
         anchors: Mapping[str, Any],
         placement: str,
-        box_beta: float,
         score_threshold: float,
         nms_iou: float,
         max_boxes: int,
@@ -70,8 +69,6 @@ class AnchorHead(nn.Module):
             placement in ("edges", "cells"), "model.head.placement", placement, "edges or cells"
         )
         require(is_count(max_boxes), "model.head.max_boxes", max_boxes, "a positive whole number")
-        require(is_number(box_beta) and box_beta > 0, "model.head.box_beta", box_beta, "above 0")
-        self.box_beta = box_beta
         self.score_threshold = fraction("model.head.score_threshold", score_threshold)
         self.nms_iou, self.max_boxes = fraction("model.head.nms_iou", nms_iou), max_boxes
         self.classes, self.grid = sensor.classes, sensor.grid
@@ -128,7 +125,7 @@ class AnchorHead(nn.Module):
         error = predictions.residuals[targets.positives] - targets.residuals
         # The sine forgives half a turn, which the direction bins settle.
         error = ops.concat([error[:, :6], ops.sin(error[:, 6:])], axis=1)
-        box = smooth_l1(error, self.box_beta).sum(axis=1)
+        box = smooth_l1(error, SMOOTH_L1_BETA).sum(axis=1)
         direction_logits = predictions.direction_logits[targets.positives]
         direction = cross_entropy(direction_logits, targets.directions)
         return {

@@ -37,7 +37,6 @@ class Progress:
 
     step: int = 0
     seconds: float = 0.0  # kept only under `train.minutes`, so that other runs repeat byte for byte
-    norms_frozen: bool = False
     validations: int = 0
     best: float = -1.0
 
@@ -87,9 +86,6 @@ class Trainer:
                     self._save(folder)
                 if (due := math.floor(done * settings.validations)) > progress.validations:
                     self._validate(folder, log, due)
-                if frozen := done > 1 - settings.freeze_norms:
-                    self._calibrate()
-                progress.norms_frozen = frozen
                 self.schedule.apply(self.optimizer, done)
                 figures = self._step(next(batches), folder)
                 seconds = time.monotonic() - began
@@ -106,7 +102,7 @@ class Trainer:
         self._average_statistics(self.progress.step)
         self.optimizer.zero_grad()
         with np.errstate(all="ignore"):  # checked just below, with a better message
-            terms = self.detector.train(not self.progress.norms_frozen).loss(frames)
+            terms = self.detector.train().loss(frames)
             first, *others = terms.values()
             total = sum(others, first)
             total.backward()
@@ -129,18 +125,13 @@ class Trainer:
         for norm in self._norms:
             norm.momentum = min(NORM_MOMENTUM, batches_seen / (batches_seen + 1))
 
-    def _calibrate(self) -> None:
-        """Measure the running statistics afresh, as they trail the weights by 100 steps."""
-        if self.progress.norms_frozen:
-            return
+    def _validate(self, folder: Path, log: EventLog, number: int) -> Scores:
+        # The running statistics trail the weights by 100 steps, so measure them afresh.
         batches = min(self.progress.step, math.ceil(CALIBRATION_FRAMES / self.settings.batch_size))
         with no_grad(), np.errstate(all="ignore"):
             for seen, step in enumerate(range(self.progress.step - batches, self.progress.step)):
                 self._average_statistics(seen)
                 self.detector.train()([frame.points for frame in self.loader.batch(step)])
-
-    def _validate(self, folder: Path, log: EventLog, number: int) -> Scores:
-        self._calibrate()
         self._save(folder)  # first, so that a failure in scoring loses nothing
         scores = self.validate(self.detector.eval())
         log.scores(self.progress.step, scores)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from pointsparse.errors import InputError, fraction, is_number, require
+from pointsparse.errors import InputError, is_number, require
 
 BUDGETS = ("epochs", "steps", "minutes")
 
@@ -19,7 +19,6 @@ class TrainSettings:
     warmup: float = 0.4  # the share of the run that leads up to that peak
     weight_decay: float = 0.01
     clip_norm: float = 10.0
-    freeze_norms: float = 0.0  # the last share of the run, trained on fixed norm statistics
     save_every: int = 200  # steps
     validations: int = 4  # spread evenly over the run; the last is at its end
 
@@ -32,7 +31,6 @@ class TrainSettings:
             require(is_number(value) and value > 0, f"train.{name}", value, "above 0")
         require(0 <= self.weight_decay < math.inf, "train.weight_decay", self.weight_decay, "0 up")
         require(0 <= self.warmup < 1, "train.warmup", self.warmup, "from 0 to below 1")
-        fraction("train.freeze_norms", self.freeze_norms)
         known = self.optimizer in ("adamw", "sgd")
         require(known, "train.optimizer", self.optimizer, "adamw or sgd")
 

@@ -30,7 +30,7 @@ def test_a_run_folder_has_its_files_and_scalars(small_run):
     assert set(metrics["lidar"]["Car"]) == {"3d", "bev", "iou", "count"}
     events = EventAccumulator(str(small_run)).Reload()
     assert [event.step for event in events.Scalars("loss/total")] == [1, 2, 3, 4]
-    assert events.Scalars("train/lr")[0].value == pytest.approx(0.0006)
+    assert events.Scalars("train/lr")[0].value == pytest.approx(0.0004)
     assert events.Scalars("val/Car/bev")[-1].value == pytest.approx(metrics["lidar"]["Car"]["bev"])
 
 
