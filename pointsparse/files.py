@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves either the old one or the new one."""
+"""Listing and writing files."""
 
 import json
 import os
@@ -8,7 +8,14 @@ from typing import Any
 from pointsparse.errors import InputError
 
 
+def list_files(folder: Path, *suffixes: str) -> list[Path]:
+    """By name, with suffixes in any case. Hidden ones, such as macOS's `._*`, are left out."""
+    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted(path for path in visible if path.suffix.lower() in suffixes and not path.is_dir())
+
+
 def write_atomically(path: Path, content: bytes) -> None:
+    """A crash leaves either the old file or the new one."""
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:

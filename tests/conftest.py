@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import SMALL_MODEL, write_kitti
+from samples import SMALL_RUN, write_kitti
 
 import pointsparse as ps
 from pointsparse.commands import main
@@ -79,7 +79,7 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def small_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    assert main(["train", *SMALL_MODEL, "train.steps=4", f"output={folder}"]) == 0
+    assert main(["train", *SMALL_RUN, "train.steps=4", f"output={folder}"]) == 0
     return folder
 
 

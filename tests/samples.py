@@ -12,13 +12,13 @@ SMALL_MODEL = [
     "recipe=quick",
     "dataset.range=[0,-12.8,-3,25.6,12.8,1]",
     "dataset.voxel_size=[0.2,0.2,0.4]",
-    "dataset.val_frames=2",
     "model.backbone.channels=[8,8,8,8,8]",
     "model.neck.channels=[8,16]",
     "model.neck.up_channels=[8,8]",
     "model.head.score_threshold=0.005",
     "train.validations=1",
 ]
+SMALL_RUN = [*SMALL_MODEL, "dataset.val_frames=2"]
 # A camera 0.3 m ahead of the LiDAR and 0.1 m below it.
 CALIBRATION = """\
 P0: 700 0 620 0 0 700 180 0 0 0 1 0

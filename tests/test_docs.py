@@ -7,12 +7,16 @@ import pytest
 import pointsparse as ps
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-PAGES = {path: path.read_text("utf-8") for path in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]}
+PAGES = {
+    path: path.read_text("utf-8") for path in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]
+}
 
 
 @pytest.mark.parametrize("page", ["engine.md", "porting.md"])
 def test_examples_print_what_the_page_shows(page):
-    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", PAGES[CHECKOUT / "docs" / page], re.DOTALL))
+    examples = "\n".join(
+        re.findall(r"```pycon\n(.*?)```", PAGES[CHECKOUT / "docs" / page], re.DOTALL)
+    )
     test = doctest.DocTestParser().get_doctest(examples, {}, page, page, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted > 5
@@ -29,6 +33,10 @@ def test_every_public_name_is_documented(module):
 
 
 def test_links_lead_to_files():
-    links = [(page, link) for page, text in PAGES.items() for link in re.findall(r"\]\(([^):#]+)[)#]", text)]
+    links = [
+        (page, link)
+        for page, text in PAGES.items()
+        for link in re.findall(r"\]\(([^):#]+)[)#]", text)
+    ]
     assert len(links) > 7
     assert [link for page, link in links if not (page.parent / link).is_file()] == []

@@ -3,7 +3,6 @@ kind: voxelnet
 encoder:
   kind: mean
   max_points: 5
-  local: false
 backbone:
   kind: second
   channels: [16, 32, 64, 64, 128]

@@ -71,7 +71,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
 
 def _third_stage_map(points: Array) -> KernelMap:
     grid = VoxelGrid((0, -40, -3, 70.4, 40, 1), (0.05, 0.05, 0.1))
-    pattern = MeanEncoder(grid, max_points=None, local=False)([points], (41, 1600, 1408)).pattern
+    pattern = MeanEncoder(grid, max_points=None)([points], (41, 1600, 1408)).pattern
     for _ in range(2):
         pattern, _map = pattern.step(Window.sliding(pattern.shape[1:], 3, 2, 1))
     kernel_map: KernelMap = pattern.submanifold(Window.centred(pattern.shape[1:], 3))

@@ -5,6 +5,8 @@ line. A resumed run's own `config.yaml` stands in for the presets.
 """
 
 import difflib
+import io
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import reduce
@@ -31,6 +33,7 @@ RUN_CONFIG = "config.yaml"
 
 # The key that picks each preset group, and the groups that each command has.
 GROUP_KEYS = {"dataset": "dataset.kind", "model": "model.kind", "recipe": "recipe"}
+KEY_GROUPS = {key: group for group, key in GROUP_KEYS.items()}
 GROUPS = {"train": ("dataset", "model", "recipe"), "eval": ("dataset",)}
 # Hydra's grammar rejects many ordinary paths and reads others as numbers, so these bypass it.
 PATH_KEYS = {
@@ -42,14 +45,21 @@ PATH_KEYS = {
 @dataclass(frozen=True)
 class Request(Generic[S]):
     settings: S
-    given: Layer  # what the user set, on the command line or in `config=FILE`
+    typed: Layer  # what the command line set
+
+    def refuse(self, prefixes: Sequence[str], reason: str) -> None:
+        """Stop if a key was typed that would have no effect."""
+        for key in self.typed:
+            if any(f"{key}.".startswith(f"{prefix}.") for prefix in prefixes):
+                raise InputError(f"{KEY_GROUPS.get(key, key)} {reason}; remove it")
 
 
 def read_request(command: str, schema: type[S], words: Sequence[str]) -> Request[S]:
     typed = _one_budget(_parse_words(words))
-    known = _flatten(OmegaConf.to_container(OmegaConf.structured(schema)))
+    known = flatten(OmegaConf.to_container(OmegaConf.structured(schema)))
     files = {key: typed[key] for key in ("config", "resume") if typed.get(key) and key in known}
-    from_file = _one_budget(_read_file(files["config"])) if "config" in files else {}
+    from_file = _one_budget(_read_file(_expand(files["config"]))) if "config" in files else {}
+    _require_same_groups(from_file, typed, f"config={files.get('config')}", "edit a copy of it")
     given = from_file | typed
     base = _read_run(files["resume"], given) if "resume" in files else _compose(command, given)
 
@@ -68,7 +78,7 @@ def read_request(command: str, schema: type[S], words: Sequence[str]) -> Request
     for key, path in paths.items():
         *parents, name = key.split(".")
         setattr(reduce(getattr, parents, settings), name, path)
-    return Request(settings, given)
+    return Request(settings, typed)
 
 
 def describe_keys(command: str, schema: type[Any]) -> str:
@@ -104,29 +114,38 @@ def _parse_words(words: Sequence[str]) -> Layer:
             ) from None
         if override.is_sweep_override():
             raise InputError(f"{key} has several values: write a list as [a,b] and a half as 0.5")
-        layer |= _flatten({key: override.value()})
+        layer |= flatten({key: override.value()})
     return layer
 
 
-def _read_file(name: str | Path) -> Layer:
-    path = Path(name).expanduser()
+def _read_file(path: Path) -> Layer:
+    text = io.StringIO(read_text(path))
     try:
-        content = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
+        content = OmegaConf.to_container(OmegaConf.load(text))
+    except (yaml.YAMLError, OmegaConfBaseException, OSError) as error:
         raise InputError(f"{path}: mend its YAML: {' '.join(str(error).split())}") from None
-    require(isinstance(content, dict | None), str(path), content, "YAML lines of `key: value`")
-    return _flatten(content or {})
+    require(isinstance(content, dict), str(path), content, "YAML lines of `key: value`")
+    layer = flatten(content)
+    for key in "config", "resume":
+        if layer.pop(key, None):
+            raise InputError(f"{path}: {key} cannot be set in a file; type it as {key}=...")
+    return layer
 
 
 def _read_run(name: str, given: Layer) -> Layer:
-    path = Path(name).expanduser() / RUN_CONFIG
+    path = _expand(name) / RUN_CONFIG
     if not path.is_file():
         raise InputError(f"resume={name}: there is no {RUN_CONFIG} in it; name a run's folder")
     saved = _read_file(path)
-    for group, key in GROUP_KEYS.items():
-        if given.get(key, saved.get(key)) != saved.get(key):
-            raise InputError(f"this run has {group}={saved.get(key)}; to change it, use init=")
+    _require_same_groups(saved, given, "this run", "start a new one with init=")
     return saved
+
+
+def _require_same_groups(earlier: Layer, later: Layer, title: str, remedy: str) -> None:
+    """Presets lie below every file, so another choice of them would lose to the file's values."""
+    for group, key in GROUP_KEYS.items():
+        if key in earlier and later.get(key, earlier[key]) != earlier[key]:
+            raise InputError(f"{title} has {group}={earlier[key]}; to change that, {remedy}")
 
 
 def _compose(command: str, given: Layer) -> Layer:
@@ -145,10 +164,10 @@ def _compose(command: str, given: Layer) -> Layer:
         require(choice in options, group, choice, " or ".join(options))
         choices.append(f"{group}={choice}")
     with initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        return _flatten(OmegaConf.to_container(compose(command, choices)))
+        return flatten(OmegaConf.to_container(compose(command, choices)))
 
 
-def _flatten(tree: Any) -> Layer:
+def flatten(tree: Any) -> Layer:
     def leaves(prefix: str, branch: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
         for name, value in branch.items():
             key = f"{prefix}{name}"
@@ -168,18 +187,21 @@ def _one_budget(layer: Layer) -> Layer:
 
 def _as_path(key: str, value: Any) -> Path | None:
     require(value is None or (isinstance(value, str) and value), key, value, "a path, as text")
-    return None if value is None else Path(value).expanduser()
+    return None if value is None else _expand(value)
+
+
+def _expand(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 - Path's raises on a name like ~scan.bin
 
 
 def _assign(config: Any, key: str, value: Any, source: str, known: Sequence[str]) -> None:
     try:
         OmegaConf.update(config, key, value, merge=False)
     except (ConfigAttributeError, ConfigKeyError):
-        known_as = {key: group for group, key in GROUP_KEYS.items()}
         close = [name for name in known if name.endswith(f".{key}")]
         close += difflib.get_close_matches(key, known, n=1, cutoff=0.7)
-        remedy = f"did you mean {known_as.get(close[0], close[0])}?" if close else "see --help"
-        raise InputError(f"{source}there is no key {known_as.get(key, key)}; {remedy}") from None
+        remedy = f"did you mean {KEY_GROUPS.get(close[0], close[0])}?" if close else "see --help"
+        raise InputError(f"{source}there is no key {KEY_GROUPS.get(key, key)}; {remedy}") from None
     except (OmegaConfBaseException, ValueError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{source}{key} cannot be {value!r}: {reason} (see --help)") from None

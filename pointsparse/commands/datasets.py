@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from pointsparse.commands.config import Request
 from pointsparse.data.frame import Dataset
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.sensor import Sensor
 from pointsparse.data.simulator.dataset import SimulatedDataset
 from pointsparse.errors import InputError, require
+
+SIMULATOR_KEYS = [
+    f"dataset.{key}" for key in ("seed", "train_frames", "val_frames", "view_degrees")
+]
 
 
 @dataclass
@@ -26,7 +32,11 @@ class DatasetSettings:
     seed: int = 0
     train_frames: int = 4000
     val_frames: int = 100
-    field_of_view: float = 90.0  # degrees
+    view_degrees: float = 90.0
+
+    def refuse_unused(self, request: Request[Any]) -> None:
+        if self.kind != "simulated":
+            request.refuse(SIMULATOR_KEYS, "is for dataset=simulated, as splits size real data")
 
     def sensor(self) -> Sensor:
         return Sensor(self.classes, self.range, self.voxel_size)
@@ -38,7 +48,7 @@ class DatasetSettings:
             if self.root is not None:
                 raise InputError("dataset=simulated has no dataset.root; add dataset=kitti")
             frames = self.train_frames if split == "train" else self.val_frames
-            dataset = SimulatedDataset(split, frames, self.seed, self.field_of_view)
+            dataset = SimulatedDataset(split, frames, self.seed, self.view_degrees)
         elif self.root is None:
             raise InputError(
                 "dataset=kitti needs dataset.root=DIR, the folder that holds training/"

@@ -25,13 +25,13 @@ from pointsparse.data.kitti.objects import KittiObjects, no_objects, read_labels
 from pointsparse.data.kitti.splits import TEST_FRAMES, read_split
 from pointsparse.errors import InputError, require
 from pointsparse.evaluation.kitti import score_kitti
-from pointsparse.evaluation.scoring import Scores, detect_all, evaluate
+from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, evaluate
 from pointsparse.evaluation.tables import format_scores
-from pointsparse.files import write_atomically, write_json
+from pointsparse.files import list_files, write_atomically, write_json
 from pointsparse.models.checkpoint import load
 from pointsparse.models.detector import Detector
 
-METRICS, RESULTS, SUBMISSION = "metrics.json", "results", "submission.zip"
+RESULTS, SUBMISSION = "results", "submission.zip"
 
 
 @dataclass
@@ -48,6 +48,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     settings = request.settings
     device = settings.choose_hardware()
     if settings.results and settings.labels and not settings.checkpoint:
+        request.refuse(["dataset", "eval"], "has no effect on results=, whose frames split= names")
         return _score_files(settings, settings.results, settings.labels)
     if settings.checkpoint is None or settings.results or settings.labels or settings.split:
         raise InputError(
@@ -56,8 +57,9 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
         )
     detector = load(settings.checkpoint, device)
     for name, value in detector.sensor.settings().items():
-        asked = request.given.get(f"dataset.{name}", value)
+        asked = request.typed.get(f"dataset.{name}", value)
         require(asked == value, f"dataset.{name}", asked, f"the checkpoint's, {value}")
+    settings.dataset.refuse_unused(request)
     settings.eval.check(detector.classes)
     kind, split = settings.dataset.kind, settings.dataset.split
     dataset = settings.dataset.open(split, detector.classes)
@@ -94,8 +96,7 @@ def _score_files(settings: Settings, results: Path, labels: Path) -> None:
 def _text_files(key: str, folder: Path) -> dict[str, Path]:
     if not folder.is_dir():
         raise InputError(f"{key}={folder}: no such folder; name the one that holds NNNNNN.txt")
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return {path.stem: path for path in visible if path.suffix.lower() == ".txt"}
+    return {path.stem: path for path in list_files(folder, ".txt")}
 
 
 def _submit(settings: Settings, detector: Detector, dataset: KittiDataset) -> None:

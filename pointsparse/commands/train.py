@@ -5,7 +5,7 @@ Examples:
   pointsparse train dataset=kitti dataset.root=data/kitti recipe=quick train.minutes=20
   pointsparse train dataset=kitti dataset.root=data/kitti train.epochs=80 output=runs/second
   pointsparse train resume=runs/second
-  pointsparse train init=runs/first/last.safetensors train.steps=500 train.lr=0.001
+  pointsparse train dataset=kitti dataset.root=data/other init=runs/second/last.safetensors
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from pointsparse.commands.common import CommonSettings
-from pointsparse.commands.config import RUN_CONFIG, Request, to_yaml
+from pointsparse.commands.config import RUN_CONFIG, Request, flatten, to_yaml
 from pointsparse.commands.datasets import DatasetSettings, EvalSettings
 from pointsparse.commands.spelling import Spelling
 from pointsparse.console import console, track
@@ -24,13 +24,13 @@ from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.loader import Loader
 from pointsparse.data.pasting import ObjectBank
 from pointsparse.errors import InputError, require
-from pointsparse.evaluation.scoring import evaluate
+from pointsparse.evaluation.scoring import METRICS
 from pointsparse.evaluation.tables import format_scores
 from pointsparse.files import write_atomically
 from pointsparse.kernels.cpu.jit import get_num_threads
 from pointsparse.models.checkpoint import Checkpoint
 from pointsparse.models.detector import Detector
-from pointsparse.training.loop import BEST, LAST, METRICS, Trainer
+from pointsparse.training.loop import BEST, LAST, Trainer, Validation
 from pointsparse.training.settings import TrainSettings
 
 EXAMPLE_SCAN = "simulated.bin"
@@ -56,20 +56,18 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     require(settings.seed >= 0, "seed", settings.seed, "0 or more")
     settings.train.check()
     settings.augment.check()
-    if request.given.get("resume") and request.given.get("init"):
+    if request.typed.get("resume") and request.typed.get("init"):
         raise InputError("give resume= to continue a run or init= to start a new one, not both")
     start = _starting_point(settings)
     detector = start.detector.to(device)
     settings.eval.check(detector.classes)
+    _refuse_unused(request)
     train_set, val_set = (_open_labelled(settings, key) for key in ("train_split", "split"))
     shared = len(set(train_set.ids) & set(val_set.ids))
     bank = _object_bank(settings, train_set, None if shared else val_set)
+    loader = Loader(train_set, settings.augment, bank, settings.train.batch_size, settings.seed)
     trainer = Trainer(
-        start,
-        Loader(train_set, settings.augment, bank, settings.train.batch_size, settings.seed),
-        settings.train,
-        validate=lambda trained: evaluate(trained, val_set, settings.eval.iou),
-        keep_best=not shared,
+        start, loader, settings.train, Validation(val_set, settings.eval.iou, not shared)
     )
 
     folder = settings.resume if _in_place(settings) else None
@@ -81,7 +79,8 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     weights = sum(parameter.array.size for parameter in detector.parameters())
     console.print(
         f"Training {settings.model['kind']} ({settings.recipe}, {weights / 1e6:.2f} M weights) on "
-        f"{len(train_set.ids)} {settings.dataset.kind} frames, from step {trainer.progress.step}\n"
+        f"{len(train_set.ids)} {settings.dataset.kind} frames, "
+        f"from step {trainer.progress.step} ({trainer.share_done():.0%} of the schedule)\n"
         f"device={device} threads={get_num_threads()} output={folder}"
     )
     if shared:
@@ -100,6 +99,20 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     )
     for line in _next_commands(settings, folder, val_set, spelling):
         console.print(f"  {line}")
+
+
+def _refuse_unused(request: Request[Settings]) -> None:
+    settings = request.settings
+    settings.dataset.refuse_unused(request)
+    tables = {
+        "augment.paste": settings.augment.paste,
+        "model.head.anchors": settings.model["head"]["anchors"],
+    }
+    classes = settings.dataset.classes
+    strays = [
+        f"{key}.{name}" for key, table in tables.items() for name in table if name not in classes
+    ]
+    request.refuse(strays, f"is for a class that is not in dataset.classes, {classes}")
 
 
 def _in_place(settings: Settings) -> bool:
@@ -132,6 +145,14 @@ def _starting_point(settings: Settings) -> Checkpoint:
             f"init={settings.init} does not fit this model: {error}. "
             "Give the recipe= and model keys that it was trained with."
         ) from None
+    before, now = (
+        flatten({"dataset": d.sensor.settings(), "model": d.settings}) for d in (source, detector)
+    )
+    for key in before:
+        if now.get(key) != before[key]:
+            console.print(
+                f"Warning: {key} is {now.get(key)}, but init= was trained with {before[key]}."
+            )
     return Checkpoint(detector)
 
 
@@ -166,8 +187,9 @@ def _next_commands(
     settings: Settings, folder: Path, val_set: Dataset, spelling: Spelling
 ) -> list[str]:
     data, usual = asdict(settings.dataset), asdict(DatasetSettings())
-    keys = ("root", "split", "seed", "val_frames", "field_of_view")
+    keys = ("root", "split", "seed", "val_frames", "view_degrees")
     choice = [f"dataset.{key}={data[key]}" for key in keys if data[key] != usual[key]]
+    choice += [f"eval.iou.{name}={limit}" for name, limit in settings.eval.iou.items()]
     checkpoint = f"checkpoint={folder / LAST}"
     if isinstance(val_set, KittiDataset):
         scan, further = val_set.scan_path(0), []

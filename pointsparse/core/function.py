@@ -12,7 +12,7 @@ class Function:
     """Subclass it with `forward` and `backward` on arrays, and call `apply` on tensors.
 
     Each call gets its own instance, so `forward` may keep on `self` whatever `backward` needs.
-    Arrays arrive read-only. For a sparse `x`, use `x.with_values(Mine.apply(x.values()))`.
+    Arrays arrive read-only. On a coalesced `x`, use `x.with_values(Mine.apply(x.values()))`.
     """
 
     def forward(self, *inputs: Any, **options: Any) -> Array:
@@ -47,7 +47,10 @@ class Function:
             return [None if share is None else _owned(share) for share in shares]
 
         arrays = (_read_only(x.array) if isinstance(x, Tensor) else x for x in inputs)
-        return record(_owned(call.forward(*arrays, **options)), tensors, backward)
+        result = call.forward(*arrays, **options)
+        if isinstance(result, tuple | list):
+            raise TypeError(f"{cls.__name__}.forward must return one array, not {len(result)}")
+        return record(_owned(result), tensors, backward)
 
 
 def _read_only(array: Array) -> Array:

@@ -1,5 +1,6 @@
 """Differentiable functions of dense tensors."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -66,6 +67,11 @@ def take(x: Tensor, index: tuple[Array | slice, ...]) -> Tensor:
     """`x[index]`, where `index` names no element twice. It is the inverse of `scatter`."""
     shape = x.shape
     return record(x.array[index], [x], lambda g: [scatter(Tensor(g), index, shape).array])
+
+
+def as_rows(x: Tensor) -> Tensor:
+    """`[..., C]` as a matrix."""
+    return x.reshape((math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 def _copy(view: Array) -> Array:

@@ -21,7 +21,7 @@ Partial = Callable[[Array, Any, Any], Array]
 
 
 class Shape(tuple[int, ...]):
-    """A tuple that also equals the list of its sizes, which is what Paddle programs compare."""
+    """A tuple that also compares and joins with lists, as Paddle programs expect of a shape."""
 
     def __eq__(self, other: object) -> bool:
         return tuple(self) == (tuple(other) if isinstance(other, list) else other)
@@ -32,6 +32,12 @@ class Shape(tuple[int, ...]):
     def __getitem__(self, index: Any) -> Any:
         item = super().__getitem__(index)
         return Shape(item) if isinstance(index, slice) else item
+
+    def __add__(self, other: Any) -> Any:
+        return Shape((*self, *other)) if isinstance(other, list | tuple) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return Shape((*other, *self)) if isinstance(other, list | tuple) else NotImplemented
 
     __hash__ = tuple.__hash__
 
@@ -91,7 +97,7 @@ class Tensor(AnyLayout):
 
     def set_value(self, value: Any) -> None:
         """Replace the values, keeping the shape and dtype."""
-        array = np.array(to_array(value), self.dtype, order="C")
+        array = np.array(to_array(value, self.dtype), order="C")
         if array.shape != self.shape:
             raise ValueError(f"cannot set a tensor of shape {self.shape} from {array.shape}")
         self.array = array
@@ -137,8 +143,10 @@ class Tensor(AnyLayout):
 
     @grad.setter
     def grad(self, gradient: "Tensor | None") -> None:
+        if gradient is not None and gradient.shape != self.shape:
+            raise ValueError(f"the gradient has shape {gradient.shape}, the tensor {self.shape}")
         if self.node is not None:
-            self.node.grad = None if gradient is None else gradient.array
+            self.node.grad = None if gradient is None else to_array(gradient, self.dtype)
 
     def retain_grads(self) -> None:
         """Keep `grad` for this tensor, though it is not a leaf."""
@@ -149,7 +157,7 @@ class Tensor(AnyLayout):
         """Add to `grad` of every leaf. `gradient` is that of this tensor, ones by default."""
         if self.node is None:
             raise RuntimeError("this tensor depends on nothing that has stop_gradient=False")
-        seed = np.ones_like(self.array) if gradient is None else to_array(gradient)
+        seed = np.ones_like(self.array) if gradient is None else to_array(gradient, self.dtype)
         if seed.shape != self.shape:
             raise ValueError(f"the gradient has shape {seed.shape}, the tensor {self.shape}")
         backpropagate(self.node, seed.astype(self.dtype, order="C"), retain_graph)
@@ -209,7 +217,7 @@ class Tensor(AnyLayout):
     # Shape and type
 
     def astype(self, dtype: DTypeLike) -> "Tensor":
-        return self if self.dtype == dtype else record(self.array.astype(dtype), [self], _same)
+        return self if self.dtype == dtype else record(to_array(self, dtype), [self], _same)
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
         before = self.shape
@@ -297,6 +305,15 @@ def to_array(data: Any, dtype: DTypeLike | None = None) -> Array:
     return array.astype(np.float32) if array.dtype == np.float64 and not typed else array
 
 
+def float_arrays(*operands: Tensor) -> list[Array]:
+    """The arrays that a kernel computes on, all in the precision of the first."""
+    for x in operands:
+        if not isinstance(x, Tensor) or x.dtype not in (np.float32, np.float64):
+            found = x.dtype if isinstance(x, Tensor) else type(x).__name__
+            raise TypeError(f"this operation takes tensors of float32 or float64, not {found}")
+    return [x.array.astype(operands[0].dtype, copy=False) for x in operands]
+
+
 def record(result: Array, inputs: Sequence[Tensor | None], backward: Backward) -> Tensor:
     """Wrap the result of an operation, and put it on the tape if an input needs a gradient."""
     parents = [None if x is None else x.node for x in inputs]
@@ -331,7 +348,13 @@ def _divide(left: Any, right: Any) -> Tensor:
 
 def _binary(operation: np.ufunc, left: Any, right: Any, *partials: Partial) -> Tensor:
     # Python numbers stay as they are, so that they take the tensor's precision.
-    a, b = (x if type(x) in (int, float) else to_array(x) for x in (left, right))
+    # Lists do the same, if the tensor is float.
+    dtype = next(x.dtype for x in (left, right) if isinstance(x, Tensor))
+    lists = dtype if dtype.kind == "f" else None
+    a, b = (
+        x if type(x) in (int, float) else to_array(x, None if hasattr(x, "dtype") else lists)
+        for x in (left, right)
+    )
     inputs = [x if isinstance(x, Tensor) else None for x in (left, right)]
     shapes = [None if x is None or x.stop_gradient else x.shape for x in inputs]
 
@@ -351,5 +374,5 @@ def _binary(operation: np.ufunc, left: Any, right: Any, *partials: Partial) -> T
 def _unbroadcast(gradient: Array, shape: Shape) -> Array:
     aligned = (1,) * (gradient.ndim - len(shape)) + shape
     axes = tuple(axis for axis, size in enumerate(aligned) if size != gradient.shape[axis])
-    summed: Array = gradient.sum(axes) if axes else gradient
+    summed: Array = gradient.sum(axes, np.float64) if axes else gradient
     return summed.reshape(shape)

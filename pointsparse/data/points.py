@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pointsparse.errors import InputError
+from pointsparse.files import list_files
 from pointsparse.kernels import Array
 
 MAX_POINTS = 5_000_000
@@ -37,6 +38,4 @@ def check_scan(path: Path) -> int:
 
 
 def list_scans(folder: Path) -> list[Path]:
-    """The scans in a folder, by name. Hidden files, such as macOS's `._*`, are not scans."""
-    visible = (path for path in folder.iterdir() if not path.name.startswith("."))
-    return sorted(path for path in visible if path.suffix.lower() in SUFFIXES and path.is_file())
+    return list_files(folder, *SUFFIXES)

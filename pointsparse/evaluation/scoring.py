@@ -12,6 +12,8 @@ from pointsparse.evaluation.kitti import KittiScores, score_kitti
 from pointsparse.evaluation.lidar import LidarScorer
 from pointsparse.models.detector import Detector
 
+METRICS = "metrics.json"
+
 
 @dataclass(frozen=True)
 class Scores:

@@ -22,6 +22,14 @@ def format_scores(scores: Scores) -> str:
     return "\n".join(lines)
 
 
+def summarise_scores(scores: Scores) -> str:
+    figures = (
+        f"{name} {row['3d']:.2f} (IoU {row['iou']:g}, {row['count']} labels)"
+        for name, row in scores.lidar.items()
+    )
+    return f"camera-free 3-D AP: {', '.join(figures)}"
+
+
 def _kitti_lines(kitti: KittiScores) -> list[str]:
     metrics = list(kitti.ap["Car"])
     rows = [["class", "difficulty", "IoU", "labels", *(METRIC_NAMES[m] for m in metrics)]]

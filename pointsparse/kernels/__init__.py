@@ -11,13 +11,14 @@ from pointsparse.kernels.cpu.dense_products import (
 )
 from pointsparse.kernels.cpu.groups import (
     argmax_groups,
+    distinct_keys,
     group_keys,
     softmax_runs,
     sort_keys,
     spread_groups,
     sum_groups,
 )
-from pointsparse.kernels.cpu.maps import find_neighbours, reached_keys, transpose_table
+from pointsparse.kernels.cpu.maps import find_neighbours, reach, transpose_table
 from pointsparse.kernels.cpu.memory import empty, zeros
 from pointsparse.kernels.cpu.norm import (
     channel_moments,
@@ -43,6 +44,7 @@ __all__ = [
     "channel_sums",
     "column_dtype",
     "convolve",
+    "distinct_keys",
     "empty",
     "expand",
     "find_neighbours",
@@ -55,7 +57,7 @@ __all__ = [
     "normalize_sums",
     "overlap_areas",
     "points_in_boxes",
-    "reached_keys",
+    "reach",
     "sampled_products",
     "softmax_runs",
     "sort_keys",

@@ -69,10 +69,12 @@ class Checkpoint:
             detector.set_state_dict(arrays)
             return cls(detector, dict(header["progress"]), optimizer)
         except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path}: damaged ({error}); use an unedited copy") from None
+            raise InputError(
+                f"{path}: {error}; it is damaged, or needs a newer pointsparse"
+            ) from None
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> Detector:
     """The detector in a checkpoint, ready to `detect`."""
     device = resolve_device(device)
-    return Checkpoint.read(Path(path).expanduser()).detector.to(device).eval()
+    return Checkpoint.read(Path(path)).detector.to(device).eval()

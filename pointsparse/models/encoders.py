@@ -15,19 +15,13 @@ from pointsparse.sparse.tensor import SparseTensor
 TYPICAL_RANGE = 50.0  # metres; brings the distance feature to the scale of the others
 
 
-class MeanEncoder(nn.Module):
-    """The mean x, y, z and intensity of each voxel's points, or of its first `max_points`.
+class _Encoder(nn.Module):
+    """Averages each voxel's points, or its first `max_points`."""
 
-    With `local`, the features are the mean's offset within the voxel, its height, intensity and
-    distance, and a constant. They hardly depend on where an object stands, and so train faster.
-    """
-
-    def __init__(self, grid: VoxelGrid, *, max_points: int | None, local: bool) -> None:
+    def __init__(self, grid: VoxelGrid, *, max_points: int | None) -> None:
         capped = max_points is None or is_count(max_points)
         require(capped, "model.encoder.max_points", max_points, "null or a positive whole number")
-        require(isinstance(local, bool), "model.encoder.local", local, "true or false")
-        self.grid, self.max_points, self.local = grid, max_points, local
-        self.channels = 7 if local else 4
+        self.grid, self.max_points = grid, max_points
 
     def forward(self, scans: Sequence[Array], volume: Sequence[int]) -> SparseTensor:
         """`[B, *volume, C]`, where `volume` is the grid's shape padded at its far ends."""
@@ -37,18 +31,35 @@ class MeanEncoder(nn.Module):
         batch = np.repeat(np.arange(len(scans)), [len(points) for points, _ in located])
         pattern, order, bounds = Pattern.listing([batch, *cells], (len(scans), *volume)).groups
         counts = np.minimum(np.diff(bounds), self.max_points or len(points)).astype(np.float32)
-        features = kernels.sum_groups(points, order, bounds, self.max_points) / counts[:, None]
-        if self.local:
-            features = self._localise(features, cells[:, order[bounds[:-1]]])
-        return SparseTensor(pattern, Tensor(features))
+        means = kernels.sum_groups(points, order, bounds, self.max_points) / counts[:, None]
+        return SparseTensor(pattern, Tensor(self._features(means, pattern)))
 
-    def _localise(self, means: Array, cells: Array) -> Array:
-        low, size = self.grid.low, self.grid.size
+    def _features(self, means: Array, pattern: Pattern) -> Array:
+        raise NotImplementedError
+
+
+class MeanEncoder(_Encoder):
+    """The mean x, y, z and intensity, as published."""
+
+    channels = 4
+
+    def _features(self, means: Array, pattern: Pattern) -> Array:
+        return means
+
+
+class OffsetEncoder(_Encoder):
+    """The mean's offset within the voxel, its height, intensity and distance, and a constant.
+
+    These hardly depend on where an object stands, which suits a short run.
+    """
+
+    channels = 7
+
+    def _features(self, means: Array, pattern: Pattern) -> Array:
+        low, size, cells = self.grid.low, self.grid.size, pattern.coordinates[:0:-1]
         features = np.ones((len(means), self.channels), np.float32)
         for axis in range(3):
-            features[:, axis] = (
-                2 * ((means[:, axis] - low[axis]) / size[axis] - cells[2 - axis]) - 1
-            )
+            features[:, axis] = 2 * ((means[:, axis] - low[axis]) / size[axis] - cells[axis]) - 1
         features[:, 3] = means[:, 2] - (low[2] + self.grid.high[2]) / 2
         features[:, 4] = means[:, 3]
         features[:, 5] = np.sqrt(means[:, 0] ** 2 + means[:, 1] ** 2) / TYPICAL_RANGE

@@ -7,11 +7,11 @@ from typing import Any
 from pointsparse.errors import InputError, require
 from pointsparse.models.anchor_head import AnchorHead
 from pointsparse.models.backbones import SecondBackbone
-from pointsparse.models.encoders import MeanEncoder
+from pointsparse.models.encoders import MeanEncoder, OffsetEncoder
 from pointsparse.models.necks import PyramidNeck
 
 PARTS: dict[str, dict[str, Callable[..., Any]]] = {
-    "encoder": {"mean": MeanEncoder},
+    "encoder": {"mean": MeanEncoder, "offset": OffsetEncoder},
     "backbone": {"second": SecondBackbone},
     "neck": {"pyramid": PyramidNeck},
     "head": {"anchor": AnchorHead},

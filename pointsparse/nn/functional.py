@@ -6,10 +6,10 @@ from functools import lru_cache
 import numpy as np
 
 from pointsparse import kernels
-from pointsparse.core.ops import clip
-from pointsparse.core.tensor import Tensor, record
+from pointsparse.core.ops import as_rows, clip
+from pointsparse.core.tensor import Tensor, float_arrays, record
 from pointsparse.kernels import Array
-from pointsparse.nn.kernel_map import KernelMap, convolve, float_type
+from pointsparse.nn.kernel_map import KernelMap, convolve
 from pointsparse.nn.losses import cross_entropy, sigmoid_focal_loss, smooth_l1
 from pointsparse.nn.window import Padding, Sizes, Window
 
@@ -81,7 +81,7 @@ def normalize(
     relu: bool,
 ) -> Tensor:
     """Batch normalisation of rows. If the moments are `from_batch`, gradient flows through them."""
-    rows = x.array.astype(float_type(x), copy=False)
+    (rows,) = float_arrays(x)
     precision = 1 / np.sqrt(variance.astype(np.float64) + epsilon)
     scale = precision if weight is None else precision * weight.array
     affine = (mean, scale, np.zeros_like(mean) if bias is None else bias.array, relu)
@@ -94,10 +94,6 @@ def normalize(
         return [of_x, centred * precision, plain]
 
     return record(kernels.normalize(rows, *affine), [x, weight, bias], backward)
-
-
-def as_rows(x: Tensor) -> Tensor:
-    return x.reshape((math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 def _require_images(x: Tensor, weight: Tensor) -> None:

@@ -2,10 +2,8 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from pointsparse import kernels
-from pointsparse.core.tensor import Tensor, record
+from pointsparse.core.tensor import Tensor, float_arrays, record
 from pointsparse.kernels import Array
 from pointsparse.nn.window import Window
 
@@ -52,9 +50,8 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, kernel_map: KernelM
         raise ValueError(f"the bias has shape {bias.shape}; the weight needs ({out_channels},)")
     if not in_channels or not out_channels:
         raise ValueError(f"the weight, of shape {weight.shape}, has no channels")
-    dtype = float_type(x, weight)
-    rows, weight_shape = x.array.astype(dtype, copy=False), weight.shape
-    taps = weight.array.astype(dtype, copy=False).reshape(-1, in_channels, out_channels)
+    rows, taps = float_arrays(x, weight)
+    taps, weight_shape = taps.reshape(-1, in_channels, out_channels), weight.shape
     for_x, for_weight, for_bias = (t is not None and not t.stop_gradient for t in (x, weight, bias))
 
     def backward(gradient: Array) -> list[Array | None]:
@@ -70,11 +67,3 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, kernel_map: KernelM
 
     y = kernels.convolve(rows, taps, None if bias is None else bias.array, kernel_map.pairs)
     return record(y, [x, weight, bias], backward)
-
-
-def float_type(*tensors: Tensor) -> np.dtype[np.floating]:
-    """The type that kernels compute in for these operands."""
-    for operand in tensors:
-        if operand.dtype not in (np.float32, np.float64):
-            raise TypeError(f"this operation takes float32 or float64, not {operand.dtype}")
-    return np.result_type(*(operand.dtype for operand in tensors))

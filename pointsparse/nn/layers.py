@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from pointsparse import kernels
-from pointsparse.core.tensor import Tensor
+from pointsparse.core.ops import as_rows
+from pointsparse.core.tensor import Tensor, float_arrays
 from pointsparse.nn import functional
 from pointsparse.nn.module import Module, Parameter
 from pointsparse.nn.window import Padding, Sizes, per_axis
@@ -121,12 +122,12 @@ class Normalizing(Module):
         """Normalise the last axis of `x` over all its other axes."""
         if x.shape[-1:] != self._mean.shape:
             raise ValueError(f"the layer has {len(self._mean)} channels; its input is {x.shape}")
-        rows = functional.as_rows(x)
+        rows = as_rows(x)
         frozen = not self.training if self.use_global_stats is None else self.use_global_stats
         from_batch = not frozen and len(rows) > 0
         mean, variance = self._mean.array, self._variance.array
         if from_batch:
-            mean, variance = kernels.channel_moments(rows.array)
+            mean, variance = kernels.channel_moments(*float_arrays(rows))
             for running, batch in (self._mean, mean), (self._variance, variance):
                 running.set_value(self.momentum * running.array + (1 - self.momentum) * batch)
         y = functional.normalize(

@@ -11,6 +11,9 @@ def sigmoid_focal_loss(
     logits: Tensor, positive: Array, alpha: float = 0.25, gamma: float = 2.0
 ) -> Tensor:
     """`-alpha_t * (1 - p_t)**gamma * log(p_t)` (Lin et al., 2017) against boolean targets."""
+    if positive.dtype != bool or positive.shape != logits.shape:
+        found = f"{positive.dtype} {positive.shape}"
+        raise ValueError(f"the targets must be bool of shape {logits.shape}, not {found}")
     number = logits.dtype.type
     sign = np.where(positive, number(-1), number(1))
     balance = np.where(positive, number(alpha), number(1 - alpha))
@@ -37,6 +40,9 @@ def smooth_l1(error: Tensor, beta: float = 1.0) -> Tensor:
 
 def cross_entropy(logits: Tensor, labels: Array) -> Tensor:
     """`-log softmax(logits)[label]` for `logits [N, classes]` and integer `labels [N]`."""
+    fits = logits.ndim == 2 and labels.shape == logits.shape[:1] and labels.dtype.kind in "iu"
+    if not fits or not ((labels >= 0) & (labels < logits.shape[1])).all():
+        raise ValueError(f"logits of shape {logits.shape} need one class number for each row")
     shifted = logits.array - logits.array.max(axis=1, keepdims=True)
     log_chances = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
     rows = np.arange(len(labels))

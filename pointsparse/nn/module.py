@@ -53,10 +53,16 @@ class Module:
             if isinstance(member, Tensor)
         }
 
+    def named_parameters(self) -> dict[str, Parameter]:
+        """Each parameter once, under its first name if layers share it."""
+        found: dict[int, tuple[str, Parameter]] = {}
+        for name, state in self.state_dict().items():
+            if isinstance(state, Parameter):
+                found.setdefault(id(state), (name, state))
+        return dict(found.values())
+
     def parameters(self) -> list[Parameter]:
-        """Each parameter once, even if layers share it."""
-        found = (x for x in self.state_dict().values() if isinstance(x, Parameter))
-        return list({id(parameter): parameter for parameter in found}.values())
+        return list(self.named_parameters().values())
 
     def set_state_dict(self, state: Mapping[str, Array | Tensor]) -> None:
         """Load every entry, or none: missing, extra and misshapen ones raise `ValueError`."""

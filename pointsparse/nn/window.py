@@ -1,6 +1,5 @@
 """The geometry of a sliding window: what users' `stride`, `padding` and `dilation` mean."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -39,11 +38,11 @@ class Window:
         same = np.maximum((-(-np.array(shape) // stride) - 1) * stride + spans - shape, 0)
         before, after = _padding(padding, same)
         room = shape + before + after - spans
-        if (room < 0).any():
+        out_shape = (-(-room // stride) if ceil_mode else room // stride) + 1
+        if (out_shape < 1).any():
             raise ValueError(
                 f"a window of {spans.tolist()} does not fit in {list(shape)} with padding {padding}"
             )
-        out_shape = (-(-room // stride) if ceil_mode else room // stride) + 1
         return cls(tuple(shape), _ints(out_shape), kernel, stride, _ints(before), dilation)
 
     @classmethod
@@ -80,10 +79,6 @@ class Window:
             stride == 1 and 2 * before == (kernel - 1) * dilation
             for kernel, stride, before, dilation in axes
         )
-
-    @property
-    def taps(self) -> int:
-        return math.prod(self.kernel)
 
     def geometry(self) -> Array:
         """The form that kernels take. A 2-D window is a 3-D one over a single layer."""

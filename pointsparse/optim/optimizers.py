@@ -1,7 +1,7 @@
 """Optimisers. `lr` and `momentum` are plain attributes that a schedule may set at every step."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -9,38 +9,47 @@ from pointsparse import kernels
 from pointsparse.core.tensor import Tensor
 from pointsparse.kernels import Array
 
+Parameters = Iterable[Tensor] | Mapping[str, Tensor]
+
 
 class Optimizer:
-    """Keeps `slots` arrays for each parameter. Subclasses define `_update`."""
+    """Keeps a step count and the `slots` of each parameter. Subclasses define `_update`."""
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
-        slots: int,
+        parameters: Parameters,
+        slots: Sequence[str],
         lr: float,
         momentum: float,
         weight_decay: float,
     ) -> None:
-        self.parameters = list(parameters)
+        named = dict(
+            parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters)
+        )
+        self.parameters: list[Tensor] = list(named.values())
         self.lr, self.momentum, self.weight_decay = lr, momentum, weight_decay
-        self._slots = [np.zeros((slots, *p.shape), p.dtype) for p in self.parameters]
-        self._steps = np.zeros(len(self.parameters), np.int64)
+        self._state = {
+            name: {"steps": np.zeros(1, np.int64)}
+            | {slot: np.zeros_like(p.array) for slot in slots}
+            for name, p in named.items()
+        }
 
     def step(self) -> None:
         """Update the parameters that have a gradient."""
-        for index, parameter in enumerate(self.parameters):
+        for parameter, state in zip(self.parameters, self._state.values(), strict=True):
             if (gradient := parameter.grad) is not None:
-                self._steps[index] += 1
-                step = int(self._steps[index])
-                self._update(parameter.array, gradient.array, self._slots[index], step)
+                steps, *slots = state.values()
+                steps += 1
+                self._update(parameter.array, gradient.array, slots, steps.item())
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
 
     def state_dict(self) -> dict[str, Array]:
-        """The live arrays that a resumed run needs, named by the parameters' positions."""
-        return {"steps": self._steps} | {f"slots.{i}": slots for i, slots in enumerate(self._slots)}
+        """The live arrays that a resumed run needs, by their parameter's name or position."""
+        states = self._state.items()
+        return {f"{name}.{slot}": array for name, state in states for slot, array in state.items()}
 
     def set_state_dict(self, state: Mapping[str, Array]) -> None:
         mine = self.state_dict()
@@ -49,7 +58,7 @@ class Optimizer:
         for name, array in mine.items():
             array[...] = state[name]
 
-    def _update(self, weight: Array, gradient: Array, slots: Array, step: int) -> None:
+    def _update(self, weight: Array, gradient: Array, slots: list[Array], step: int) -> None:
         raise NotImplementedError
 
 
@@ -58,23 +67,23 @@ class AdamW(Optimizer):
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
+        parameters: Parameters,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         epsilon: float = 1e-8,
         weight_decay: float = 0.01,
     ) -> None:
-        super().__init__(parameters, 2, lr, betas[0], weight_decay)
+        super().__init__(parameters, ("mean", "square"), lr, betas[0], weight_decay)
         self.beta2, self.epsilon = betas[1], epsilon
 
-    def _update(self, weight: Array, gradient: Array, slots: Array, step: int) -> None:
+    def _update(self, weight: Array, gradient: Array, slots: list[Array], step: int) -> None:
         # Both bias corrections fold into the rate and epsilon.
         correction = math.sqrt(1 - self.beta2**step)
         kernels.adamw_step(
             weight,
             gradient,
-            slots[0, ...],
-            slots[1, ...],
+            slots[0],
+            slots[1],
             keep=1 - self.lr * self.weight_decay,
             rate=self.lr * correction / (1 - self.momentum**step),
             beta1=self.momentum,
@@ -88,17 +97,18 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        parameters: Iterable[Tensor],
+        parameters: Parameters,
         lr: float = 1e-2,
         momentum: float = 0.0,
         weight_decay: float = 0.0,
     ) -> None:
-        super().__init__(parameters, 1, lr, momentum, weight_decay)
+        super().__init__(parameters, ("velocity",), lr, momentum, weight_decay)
 
-    def _update(self, weight: Array, gradient: Array, slots: Array, step: int) -> None:
-        slots *= self.momentum
-        slots += gradient + self.weight_decay * weight
-        weight -= self.lr * slots[0]
+    def _update(self, weight: Array, gradient: Array, slots: list[Array], step: int) -> None:
+        (velocity,) = slots
+        velocity *= self.momentum
+        velocity += gradient + self.weight_decay * weight
+        weight -= self.lr * velocity
 
 
 def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:

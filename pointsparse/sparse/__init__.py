@@ -1,5 +1,7 @@
 """COO and CSR tensors, with the names and meanings of `paddle.sparse`."""
 
+import sys
+
 from pointsparse.sparse import nn
 from pointsparse.sparse.binary import add, divide, multiply, subtract
 from pointsparse.sparse.creation import from_scipy, sparse_coo_tensor, sparse_csr_tensor
@@ -39,7 +41,9 @@ from pointsparse.sparse.unary import (
     tanh,
 )
 
-layer = nn  # with `ReLU` and `functional`, one of Paddle's earliest spellings
+# With `ReLU`, these are Paddle's earliest spellings.
+layer = sys.modules[f"{__name__}.layer"] = nn
+sys.modules[f"{__name__}.functional"] = functional
 
 __all__ = [
     "ReLU",

@@ -51,7 +51,7 @@ def divide(x: SparseTensor, y: SparseTensor | float, name: str | None = None) ->
     if math.prod(x.shape) > MAX_QUOTIENT_SIZE:
         raise ValueError(
             f"divide stores every position, and shape {x.shape} has more than the limit of "
-            f"{MAX_QUOTIENT_SIZE:,}. For tensors of one pattern, use "
+            f"{MAX_QUOTIENT_SIZE:,}. For coalesced tensors of one pattern, use "
             "x.with_values(x.values() / y.values())."
         )
     with np.errstate(all="ignore"):

@@ -24,6 +24,8 @@ def sparse_coo_tensor(
 ) -> SparseTensor:
     """`indices [sparse_dim, nnz]` and `values [nnz, *dense dims]`, kept as given."""
     coordinates, index_dtype = _integers("indices", indices)
+    if isinstance(values, list | tuple) and not values and shape is not None:
+        values = to_array(values).reshape(0, *_sizes(shape)[len(coordinates) :])  # shows no blocks
     stored = _values(values, dtype, place, stop_gradient)
     if coordinates.ndim != 2 or not len(coordinates) or stored.shape[:1] != coordinates.shape[1:]:
         raise ValueError(
@@ -32,8 +34,6 @@ def sparse_coo_tensor(
         )
     dims, needed = len(coordinates), [_span(along) for along in coordinates]
     sizes = [*needed, *stored.shape[1:]] if shape is None else _sizes(shape)
-    if not len(stored) and stored.ndim == 1:  # an empty list shows no dense dims
-        stored = stored.reshape((0, *sizes[dims:])) if sizes[dims:] else stored
     if len(sizes) < dims or sizes[dims:] != stored.shape[1:]:
         raise ValueError(f"shape {sizes} is not {dims} sparse dims and then {stored.shape[1:]}")
     if any(need > size for need, size in zip(needed, sizes, strict=False)):

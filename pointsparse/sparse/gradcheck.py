@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pointsparse.core.autograd import no_grad
+from pointsparse.core.autograd import Node, no_grad
 from pointsparse.core.tensor import AnyLayout, Tensor, tensor
 from pointsparse.kernels import Array
 from pointsparse.sparse.tensor import SparseTensor, canonical
@@ -29,8 +29,9 @@ def gradcheck(
         if isinstance(x, Tensor | SparseTensor) and not x.stop_gradient:
             if x.dtype != np.float64:
                 raise ValueError(f"input {position} is {x.dtype}; finite differences need float64")
-            leaf = leaves[position] = tensor(_values(x), requires_grad=True)
-            arguments[position] = leaf if isinstance(x, Tensor) else canonical(x).with_values(leaf)
+            if isinstance(x, SparseTensor):  # each coordinate once, as in its gradient
+                x = arguments[position] = canonical(x)
+            leaves[position] = _values(x)
     if not leaves:
         raise ValueError("no input has stop_gradient=False, so there is nothing to check")
 
@@ -39,17 +40,25 @@ def gradcheck(
         outputs = map(_values, [results] if isinstance(results, Tensor | SparseTensor) else results)
         return sum(((y * rng.standard_normal(y.shape)).sum() for y in outputs), tensor(0.0))
 
-    if not (total := weighted_sum()).stop_gradient:
-        total.backward()
-    for position, leaf in leaves.items():
-        given = np.zeros(leaf.shape) if leaf.grad is None else leaf.grad.numpy()
-        for index in np.ndindex(*leaf.shape):
-            measured = _central_difference(weighted_sum, leaf.array, index, eps)
-            if not abs(given[index] - measured) <= atol + rtol * abs(measured):
-                raise AssertionError(
-                    f"input {position}, value {list(index)}: backward gives {given[index]:.8g}, "
-                    f"but finite differences give {measured:.8g}"
-                )
+    # The tensors themselves become fresh leaves for a while, so a layer's weight can be one.
+    originals = [(leaf, leaf.array, leaf.node) for leaf in leaves.values()]
+    try:
+        for leaf in leaves.values():
+            leaf.array, leaf.node = leaf.numpy(), Node()
+        if not (total := weighted_sum()).stop_gradient:
+            total.backward()
+        for position, leaf in leaves.items():
+            given = np.zeros(leaf.shape) if leaf.grad is None else leaf.grad.numpy()
+            for index in np.ndindex(*leaf.shape):
+                measured = _central_difference(weighted_sum, leaf.array, index, eps)
+                if not abs(given[index] - measured) <= atol + rtol * abs(measured):
+                    raise AssertionError(
+                        f"input {position}, value {list(index)}: backward gives "
+                        f"{given[index]:.8g}, but finite differences give {measured:.8g}"
+                    )
+    finally:
+        for leaf, array, node in originals:
+            leaf.array, leaf.node = array, node
     return True
 
 

@@ -42,9 +42,7 @@ class Pattern:
         return len(self._entries.columns if isinstance(self._entries, Rows) else self._entries)
 
     def equals(self, other: "Pattern") -> bool:
-        return self is other or (
-            self.shape == other.shape and np.array_equal(self.keys, other.keys)
-        )
+        return self.shape == other.shape and np.array_equal(self.keys, other.keys)
 
     @cached_property
     def keys(self) -> Array:
@@ -137,7 +135,7 @@ class Pattern:
         """Every site that `window` reaches from these, and the map to them."""
         if (window, transposed) not in self._steps:
             shape = keyable((self.shape[0], *(window.in_shape if transposed else window.out_shape)))
-            keys = kernels.reached_keys(self.keys, window.geometry(), transposed)
+            keys = kernels.distinct_keys(kernels.reach(self.keys, window.geometry(), transposed)[0])
             if transposed:
                 kernel_map = KernelMap.between(keys, self.keys, window).transposed
             else:
@@ -147,8 +145,8 @@ class Pattern:
 
     def step_back(self, window: Window, start: "Pattern") -> KernelMap:
         """The map to these sites from `start`, which lies on the output grid of `window`."""
-        reached, kernel_map = self.step(window)
-        if not reached.equals(start):
+        reached, kernel_map = self._steps.get((window, False), (None, None))
+        if kernel_map is None or reached is not start:
             kernel_map = KernelMap.between(self.keys, start.keys, window)
         return kernel_map.transposed
 

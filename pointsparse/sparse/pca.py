@@ -4,7 +4,6 @@ import numpy as np
 
 from pointsparse.core.tensor import Tensor
 from pointsparse.kernels import Array
-from pointsparse.nn.kernel_map import float_type
 from pointsparse.sparse.products import matmul
 from pointsparse.sparse.structure import transpose
 from pointsparse.sparse.tensor import SparseTensor, canonical
@@ -30,7 +29,7 @@ def pca_lowrank(
     q = min(6, height, width) if q is None else q
     if not 0 <= q <= min(height, width) or niter < 0:
         raise ValueError(f"q must be 0 to {min(x.shape)} and niter 0 or more, not {q} and {niter}")
-    dtype, x_t = float_type(x.values()), transpose(x, [1, 0])
+    dtype, x_t = x.dtype, transpose(x, [1, 0])
 
     def centred(columns: Array) -> Array:
         """Removing the column means of x is a projection from the left, so it can come last."""

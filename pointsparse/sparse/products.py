@@ -6,10 +6,9 @@ from typing import overload
 import numpy as np
 
 from pointsparse import kernels
-from pointsparse.core.tensor import AnyLayout, Tensor, as_tensor, record
+from pointsparse.core.ops import as_rows
+from pointsparse.core.tensor import AnyLayout, Tensor, as_tensor, float_arrays, record
 from pointsparse.kernels import Array
-from pointsparse.nn.functional import as_rows
-from pointsparse.nn.kernel_map import float_type
 from pointsparse.sparse.binary import add, multiply
 from pointsparse.sparse.pattern import Pattern, keyable
 from pointsparse.sparse.tensor import SparseTensor, canonical
@@ -83,13 +82,13 @@ def addmm(
         raise ValueError(f"input must be {y.layout} {shape}, not {input.layout} {input.shape}")
     product = matmul(x, y)
     if isinstance(input, SparseTensor) and isinstance(product, SparseTensor):
-        return add(multiply(input, beta), multiply(product, alpha))
-    return as_tensor(input) * float(beta) + as_tensor(product) * float(alpha)
+        return add(multiply(input.to(dtype=x.dtype), beta), multiply(product, alpha))
+    return as_tensor(input).astype(x.dtype) * float(beta) + as_tensor(product) * float(alpha)
 
 
 def sample(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
     """`left[i] @ right[j]` for each entry. Both operands are rows, with their batches stacked."""
-    a, b = _same_floats(left, right)
+    a, b = float_arrays(left, right)
     for_left, for_right = not left.stop_gradient, not right.stop_gradient
 
     def backward(gradient: Array) -> list[Array | None]:
@@ -102,7 +101,7 @@ def sample(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
 
 
 def _times_dense(x: SparseTensor, rows: Tensor) -> Tensor:
-    pattern, (values, dense) = x.pattern, _same_floats(x.values(), rows)
+    pattern, (values, dense) = x.pattern, float_arrays(x.values(), rows)
     for_x, for_rows = not x.stop_gradient, not rows.stop_gradient
 
     def backward(gradient: Array) -> list[Array | None]:
@@ -142,7 +141,7 @@ def _times_sparse(x: SparseTensor, y: SparseTensor, shape: tuple[int, ...]) -> S
 def _multiply(
     left: Pattern, x: Tensor, right: Pattern, y: Tensor, shape: tuple[int, ...]
 ) -> tuple[Pattern, Tensor]:
-    a, b = _same_floats(x, y)
+    a, b = float_arrays(x, y)
     rows, values = kernels.sparse_times_sparse(left.block_rows, a, right.rows, b, shape[-1])
     product = Pattern(rows, shape)
     for_x, for_y = not x.stop_gradient, not y.stop_gradient
@@ -168,7 +167,7 @@ def _swap_last_axes(y: Tensor) -> Tensor:
         stacked = array.reshape(math.prod(array.shape[:-2]), *array.shape[-2:])
         return kernels.transpose_matrices(stacked).reshape(array.mT.shape)
 
-    return record(swap(*_same_floats(y)), [y], lambda gradient: [swap(gradient)])
+    return record(swap(*float_arrays(y)), [y], lambda gradient: [swap(gradient)])
 
 
 def _matrices(x: SparseTensor) -> SparseTensor:
@@ -184,8 +183,3 @@ def _product_shape(x: AnyLayout, y: AnyLayout) -> tuple[int, ...]:
             f"a product takes [..., M, K] and [..., K, N], not {x.shape} and {y.shape}"
         )
     return (*x.shape[:-1], y.shape[-1])
-
-
-def _same_floats(*tensors: Tensor) -> list[Array]:
-    dtype = float_type(*tensors)
-    return [tensor.array.astype(dtype, copy=False) for tensor in tensors]

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from pointsparse import kernels
-from pointsparse.core.tensor import Tensor, record
+from pointsparse.core.tensor import Tensor, float_arrays, record
 from pointsparse.kernels import Array
-from pointsparse.nn.kernel_map import float_type
 
 
 def sum_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
@@ -22,13 +21,13 @@ def sum_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
 
 def mean_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
     """For `[N, C]` values, as is `max_groups`. No group is empty."""
-    sizes = np.diff(bounds).astype(float_type(values))
+    sizes = np.diff(bounds).astype(float_arrays(values)[0].dtype)
     return sum_groups(values, order, bounds) / sizes[:, None]
 
 
 def max_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
     """On a tie, the group's first row gets the gradient."""
-    rows = values.array.astype(float_type(values), copy=False)
+    (rows,) = float_arrays(values)
     winners = kernels.argmax_groups(rows, order, bounds)
     return values.reshape((values.array.size,))[winners * rows.shape[1] + np.arange(rows.shape[1])]
 
@@ -36,7 +35,7 @@ def max_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
 def softmax_runs(values: Tensor, bounds: Array) -> Tensor:
     """Softmax along the first axis, within each run of consecutive rows."""
     shape = values.shape
-    y = kernels.softmax_runs(_matrix(values.array.astype(float_type(values), copy=False)), bounds)
+    y = kernels.softmax_runs(_matrix(*float_arrays(values)), bounds)
 
     def backward(gradient: Array) -> list[Array]:
         weighted = _matrix(gradient) * y

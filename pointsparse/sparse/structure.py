@@ -28,7 +28,7 @@ def is_same_shape(x: AnyLayout, y: AnyLayout) -> bool:
 
 def reshape(x: SparseTensor, shape: Sequence[int], name: str | None = None) -> SparseTensor:
     """Row-major. One `-1` is inferred, and a `0` copies that dim. Dense dims stay as they are."""
-    x, asked = canonical(x), _integers(shape)
+    x, asked = canonical(x), _as_ints(shape)
     sizes = [x.shape[i] if size == 0 and i < x.ndim else size for i, size in enumerate(asked)]
     total, known = math.prod(x.shape), -math.prod(sizes)
     if sizes.count(-1) == 1 and known > 0:
@@ -38,13 +38,15 @@ def reshape(x: SparseTensor, shape: Sequence[int], name: str | None = None) -> S
     dims = len(sizes) - x.dense_dim()
     if dims < 1 or sizes[dims:] != x.values().shape[1:]:
         raise ValueError(f"{asked} must have sparse dims and then the dense {x.values().shape[1:]}")
+    if math.prod(sizes[:dims]) != math.prod(x.pattern.shape):  # hidden above by an empty block
+        raise ValueError(f"cannot reshape {x.shape} to {asked}")
     return x.like(Pattern(x.pattern.keys, sizes[:dims]), x.values())
 
 
 def transpose(x: SparseTensor, perm: Sequence[int], name: str | None = None) -> SparseTensor:
     """`perm` names every dim, and leaves the dense ones in place."""
     x = canonical(x)
-    axes, dims = normalize_axes(_integers(perm), x.ndim), len(x.pattern.shape)
+    axes, dims = normalize_axes(_as_ints(perm), x.ndim), len(x.pattern.shape)
     if len(axes) != x.ndim or axes[dims:] != tuple(range(dims, x.ndim)):
         raise ValueError(f"perm {list(axes)} must name all {x.ndim} dims, and move no dense one")
     pattern, order = x.pattern.permuted(axes[:dims])
@@ -63,7 +65,7 @@ def sum(
     A result with no sparse dim left gets a leading one of size 1, and CSR is padded to 2-D.
     """
     x = canonical(x)
-    named = [] if axis is None else _integers(np.atleast_1d(axis))
+    named = [] if axis is None else _as_ints(np.atleast_1d(axis))
     axes, dims = normalize_axes(named or None, x.ndim), len(x.pattern.shape)
     dtype = dtype or (x.dtype if x.dtype.kind == "f" else np.int64)
     values = x.values().astype(dtype)
@@ -86,7 +88,7 @@ def slice(
 ) -> SparseTensor:
     """As Python slices with step 1: bounds may be negative, too large, or select nothing."""
     x = canonical(x)
-    axes, starts, ends = normalize_axes(_integers(axes), x.ndim), _integers(starts), _integers(ends)
+    axes, starts, ends = normalize_axes(_as_ints(axes), x.ndim), _as_ints(starts), _as_ints(ends)
     if not len(axes) == len(starts) == len(ends):
         raise ValueError(f"{len(axes)} axes need as many starts and ends: {starts} and {ends}")
     spans, dims = [range(size) for size in x.shape], len(x.pattern.shape)
@@ -120,5 +122,5 @@ def concat(tensors: Sequence[SparseTensor], axis: int = -1) -> SparseTensor:
     return cover.with_values(ops.concat(values, axis - dims + 1))
 
 
-def _integers(values: Any) -> list[int]:
+def _as_ints(values: Any) -> list[int]:
     return [operator.index(v.item() if isinstance(v, Tensor) else v) for v in values]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pointsparse import sparse
+from pointsparse.core.autograd import is_recording
 from pointsparse.core.ops import scatter
 from pointsparse.core.tensor import AnyLayout, Shape, Tensor, as_tensor
 from pointsparse.kernels import Array
@@ -108,9 +109,10 @@ class SparseTensor(AnyLayout):
             raise ValueError(f"{self.nnz()} entries cannot take values of shape {values.shape}")
         return self.like(self.pattern, values)
 
-    def like(self, pattern: Pattern, values: Tensor) -> "SparseTensor":
-        """A result in this tensor's layout and index type."""
-        return SparseTensor(pattern, values, self.layout, self.index_dtype)
+    def like(self, pattern: Pattern, values: Tensor, layout: str | None = None) -> "SparseTensor":
+        """A result in this tensor's layout and index type, whose values are no other tensor's."""
+        own = Tensor(values.array, values.node if is_recording() else None)
+        return SparseTensor(pattern, own, layout or self.layout, self.index_dtype)
 
     # Conversion
 
@@ -120,7 +122,7 @@ class SparseTensor(AnyLayout):
     def coalesce(self) -> "SparseTensor":
         """Sort the entries of a COO tensor row-major, and add up repeats."""
         self._require("coo", "coalesce")
-        return canonical(self)
+        return self._as("coo")
 
     def to_dense(self) -> Tensor:
         x = canonical(self)
@@ -241,7 +243,7 @@ class SparseTensor(AnyLayout):
 
     def _as(self, layout: str) -> "SparseTensor":
         x = canonical(self)
-        return SparseTensor(x.pattern, x.values(), layout, self.index_dtype)
+        return x.like(x.pattern, x.values(), layout)
 
     def _indices(self, indices: Array, stop: int) -> Tensor:
         """A copy in the index type, or in int64 if a reshape, say, has outgrown that."""

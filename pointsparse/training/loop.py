@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,19 +13,19 @@ import numpy as np
 from pointsparse import optim
 from pointsparse.console import Meter, console
 from pointsparse.core.autograd import no_grad
-from pointsparse.data.frame import Frame
+from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.loader import Loader
 from pointsparse.errors import InputError
-from pointsparse.evaluation.scoring import Scores
+from pointsparse.evaluation.scoring import METRICS, Scores, evaluate
+from pointsparse.evaluation.tables import summarise_scores
 from pointsparse.files import write_json
 from pointsparse.models.blocks import NORM_MOMENTUM
 from pointsparse.models.checkpoint import Checkpoint
-from pointsparse.models.detector import Detector
 from pointsparse.nn.layers import Normalizing
 from pointsparse.training.events import EventLog
 from pointsparse.training.settings import TrainSettings
 
-LAST, BEST, METRICS = "last.safetensors", "best.safetensors", "metrics.json"
+LAST, BEST = "last.safetensors", "best.safetensors"
 CALIBRATION_FRAMES = 32
 ADAM_BETA2 = 0.99
 RECENT_STEPS = 30  # over which the loss and the time left are averaged
@@ -41,33 +41,48 @@ class Progress:
     best: float = -1.0
 
 
+@dataclass(frozen=True)
+class Validation:
+    dataset: Dataset
+    iou_limits: Mapping[str, float]
+    unseen: bool  # if not, its scores must not pick a best checkpoint
+
+
 class Trainer:
     """Trains the detector of `start`, carrying on from its progress if it has any."""
 
     def __init__(
-        self,
-        start: Checkpoint,
-        loader: Loader,
-        settings: TrainSettings,
-        validate: Callable[[Detector], Scores],
-        keep_best: bool,
+        self, start: Checkpoint, loader: Loader, settings: TrainSettings, validation: Validation
     ) -> None:
         self.detector, self.loader, self.settings = start.detector, loader, settings
-        self.validate, self.keep_best = validate, keep_best
+        self.validation = validation
         self.progress = Progress(**start.progress)
+        if self.share_done() > 1:
+            raise InputError(
+                f"this run is already at step {self.progress.step}; "
+                "train.steps and train.epochs count from its start, so give a larger one"
+            )
         self.schedule = optim.OneCycle(settings.lr, settings.warmup)
-        parameters, decay = self.detector.parameters(), settings.weight_decay
+        parameters, decay = self.detector.named_parameters(), settings.weight_decay
         self.optimizer: optim.Optimizer = (
             optim.AdamW(parameters, betas=(0.9, ADAM_BETA2), weight_decay=decay)
             if settings.optimizer == "adamw"
             else optim.SGD(parameters, weight_decay=decay)
         )
         if start.optimizer:
-            self.optimizer.set_state_dict(start.optimizer)
+            try:
+                self.optimizer.set_state_dict(start.optimizer)
+            except ValueError:
+                raise InputError("a resumed run keeps its train.optimizer; use init=") from None
         self._norms = [m for m in self.detector.modules() if isinstance(m, Normalizing)]
+
+    def share_done(self) -> float:
+        frames = len(self.loader.dataset.ids)
+        return self.settings.share_done(self.progress.step, self.progress.seconds, frames)
 
     def run(self, folder: Path) -> Scores:
         """Train to the end of the budget, and return the scores of the last checkpoint."""
+        (folder / METRICS).unlink(missing_ok=True)  # a lengthened run outdates it
         self._save(folder)
         with closing(EventLog(folder, self.progress.step + 1)) as log:
             with closing(self.loader.batches(self.progress.step)) as batches:
@@ -78,14 +93,20 @@ class Trainer:
 
     def _train(self, batches: Iterator[list[Frame]], folder: Path, log: EventLog) -> None:
         progress, settings, frames = self.progress, self.settings, len(self.loader.dataset.ids)
+        passed = math.floor(self.share_done() * settings.validations)
+        progress.validations = min(progress.validations, passed)  # the budget may have grown
+        # Detecting in a frame costs about a third of training on it.
+        validation_steps = len(self.validation.dataset.ids) / settings.batch_size / 3
         recent: deque[tuple[float, float]] = deque(maxlen=RECENT_STEPS)
+        step_seconds = math.inf
         with Meter("training") as meter:
-            while (done := settings.share_done(progress.step, progress.seconds, frames)) < 1:
-                began = time.monotonic()
-                if progress.step % settings.save_every == 0:
-                    self._save(folder)
-                if (due := math.floor(done * settings.validations)) > progress.validations:
-                    self._validate(folder, log, due)
+            while (done := self.share_done()) < 1:
+                began, due = time.monotonic(), math.floor(done * settings.validations)
+                if due > progress.validations and settings.can_validate(
+                    validation_steps * step_seconds
+                ):
+                    scores = self._validate(folder, log, due)
+                    console.print(f"step {progress.step}: {summarise_scores(scores)}")
                 self.schedule.apply(self.optimizer, done)
                 figures = self._step(next(batches), folder)
                 seconds = time.monotonic() - began
@@ -93,8 +114,8 @@ class Trainer:
                     progress.seconds += seconds
                 log.scalars(progress.step, {**figures, "train/step_seconds": seconds})
                 recent.append((seconds, figures["loss/total"]))
-                typical, loss = np.median(recent, axis=0)
-                left = settings.seconds_left(progress.step, progress.seconds, frames, typical)
+                step_seconds, loss = np.median(recent, axis=0)
+                left = settings.seconds_left(progress.step, progress.seconds, frames, step_seconds)
                 meter.show(done, left, f"step {progress.step}  loss {loss:.3f}")
 
     def _step(self, frames: Sequence[Frame], folder: Path) -> Mapping[str, float]:
@@ -115,6 +136,8 @@ class Trainer:
                     f"step {self.progress.step + 1}, on frames {', '.join(f.id for f in frames)}"
                 )
                 raise _diverged(f"{name} is {value} at {where}", folder)
+        if self.progress.step and self.progress.step % self.settings.save_every == 0:
+            self._save(folder)  # only now are these weights known to give a finite loss
         with np.errstate(all="ignore"):
             self.optimizer.step()
         self.progress.step += 1
@@ -133,11 +156,10 @@ class Trainer:
                 self._average_statistics(seen)
                 self.detector.train()([frame.points for frame in self.loader.batch(step)])
         self._save(folder)  # first, so that a failure in scoring loses nothing
-        scores = self.validate(self.detector.eval())
+        scores = evaluate(self.detector.eval(), self.validation.dataset, self.validation.iou_limits)
         log.scores(self.progress.step, scores)
-        console.print(f"step {self.progress.step}: mean camera-free 3-D AP {scores.mean_3d():.2f}")
         self.progress.validations = number
-        if self.keep_best and scores.mean_3d() > self.progress.best:
+        if self.validation.unseen and scores.mean_3d() > self.progress.best:
             self.progress.best = scores.mean_3d()
             Checkpoint(self.detector, asdict(self.progress)).save(folder / BEST)
         self._save(folder)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pointsparse.errors import InputError, is_number, require
 
 BUDGETS = ("epochs", "steps", "minutes")
+VALIDATION_SHARE = 0.05
 
 
 @dataclass
@@ -35,15 +36,20 @@ class TrainSettings:
         require(known, "train.optimizer", self.optimizer, "adamw or sgd")
 
     def share_done(self, step: int, seconds: float, frames: int) -> float:
-        """How much of the budget `step` steps in `seconds` have used, on a set of `frames`."""
+        """The share of the budget that `step` steps in `seconds` use, on a set of `frames`."""
         if self.minutes is not None:
             return min(seconds / 60 / self.minutes, 1)
-        return min(step / self._total_steps(frames), 1)
+        return step / self._total_steps(frames)
 
     def seconds_left(self, step: int, seconds: float, frames: int, step_seconds: float) -> float:
         if self.minutes is not None:
             return max(60 * self.minutes - seconds, 0)
         return (self._total_steps(frames) - step) * step_seconds
+
+    def can_validate(self, seconds_each: float) -> bool:
+        """Whether there is time to score during the run. Minutes are meant for training."""
+        during = (self.validations - 1) * seconds_each
+        return self.minutes is None or during <= VALIDATION_SHARE * 60 * self.minutes
 
     def _total_steps(self, frames: int) -> int:
         return self.steps or math.ceil((self.epochs or 0) * frames / self.batch_size)

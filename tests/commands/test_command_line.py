@@ -46,6 +46,11 @@ def test_each_script_answers_help_with_examples(name):
         ("train model.neck.chanels=[1]", "'chanels'"),
         ("train model.neck.layers=[1]", "model.neck.layers must be a list of 2"),
         ("train model.head.nms_iou=high", "model.head.nms_iou must be"),
+        ("train augment.paste.car=3", "augment.paste.car is for a class"),
+        ("train model.head.anchors.car.bottom=1", "anchors.car.bottom is for a class"),
+        ("train dataset=kitti dataset.val_frames=5", "is for dataset=simulated"),
+        ("train init=~runs/a", "~runs/a: not a checkpoint"),
+        ("eval results=a labels=b dataset.split=val", "dataset.split has no effect"),
         ("train augment.flip=2", "augment.flip"),
         ("train eval.iou.Bus=0.5", "eval.iou"),
         ("train recipe=slow", "recipe must be full or quick"),
@@ -78,6 +83,9 @@ def test_a_mistake_gets_a_short_message_and_leaves_nothing(words, message, cli):
     [
         ("train: {stpes: 1}", "mine.yaml: there is no key train.stpes"),
         ("train: [", "mine.yaml: mend its YAML"),
+        ("train: {lr: 1}\ntrain: {steps: 1}", "duplicate key train"),
+        ("resume: run", "resume cannot be set in a file"),
+        ("5", "mine.yaml: mend its YAML"),
         ("- 1", "mine.yaml must be YAML lines"),
         ("seed: !!python/object/apply:os.getpid []", "mine.yaml: mend its YAML"),
     ],
@@ -112,7 +120,7 @@ def test_the_benchmark_reports_ratios_to_sgemm(cli, monkeypatch):
 
 def test_only_the_first_run_compiles_and_it_says_so(tmp_path):
     program = (
-        "import sys, pointsparse as ps; ps.nn.ReLU()(ps.tensor([1.0]));"
+        "import sys, pointsparse as ps; ps.nn.BatchNorm(1).eval()(ps.tensor([1.0]));"
         "assert not {'hydra', 'torch', 'tensorboard'} & set(sys.modules)"
     )
     options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "capture_output": True}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yaml
 from safetensors.numpy import load_file
-from samples import SMALL_MODEL, write_kitti
+from samples import SMALL_MODEL, SMALL_RUN, write_kitti
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pointsparse as ps
@@ -84,15 +84,23 @@ def test_a_resumed_run_equals_an_unbroken_one(optimizer, cli, kitti, monkeypatch
 
 
 def test_resume_may_lengthen_a_run_but_not_change_its_model(cli, small_run):
-    cli("train", f"resume={small_run}", "train.steps=6", "output=longer")
-    assert steps_done("longer") == 6
-    for key in "recipe=full", "model.neck.layers=[1,1]", "dataset.classes=[Car]":
+    keys = f"resume={small_run}", "train.steps=12", "train.validations=2", "output=longer"
+    assert "step 6: camera-free 3-D AP: Car" in cli("train", *keys).out
+    assert steps_done("longer") == 12
+    assert "already at step 4" in cli("train", keys[0], "train.steps=2", fails=True).err
+    for key in (
+        "recipe=full",
+        "model.neck.layers=[1,1]",
+        "dataset.classes=[Car]",
+        "train.optimizer=sgd",
+    ):
         assert "init=" in cli("train", f"resume={small_run}", key, fails=True).err
 
 
 def test_init_takes_the_weights_and_starts_a_new_schedule(cli, small_run):
     keys = f"init={last(small_run)}", "train.steps=1", "train.lr=1e-9", "seed=5"
-    cli("train", *SMALL_MODEL, *keys, "output=tuned")
+    out = cli("train", *SMALL_RUN, *keys, "model.head.placement=edges", "output=tuned").out
+    assert "model.head.placement is edges, but init= was trained with cells" in out
     before, after = (load_file(last(run))["head.locate.weight"] for run in (small_run, "tuned"))
     np.testing.assert_allclose(after, before, atol=1e-8)
     assert steps_done("tuned") == 1
@@ -102,6 +110,9 @@ def test_init_takes_the_weights_and_starts_a_new_schedule(cli, small_run):
 def test_a_saved_config_repeats_its_run(cli, small_run):
     cli("train", f"config={small_run / 'config.yaml'}", "output=twin")
     assert last("twin").read_bytes() == last(small_run).read_bytes()
+    assert (
+        "has recipe=quick" in cli("train", "config=twin/config.yaml", "recipe=full", fails=True).err
+    )
 
 
 def test_the_command_line_overrides_a_config_file_which_overrides_presets(cli, kitti):
@@ -114,7 +125,8 @@ def test_the_command_line_overrides_a_config_file_which_overrides_presets(cli, k
 
 
 def test_the_schedule_fits_a_budget_of_minutes(cli):
-    cli("train", *SMALL_MODEL, "train.minutes=0.02", "output=run")
+    keys = "train.minutes=0.02", "train.validations=50", "output=run"
+    assert "camera-free 3-D AP:" not in cli("train", *SMALL_RUN, *keys).out  # no time for those
     assert Checkpoint.read(last("run")).progress["seconds"] >= 1.2
     rates = [event.value for event in EventAccumulator("run").Reload().Scalars("train/lr")]
     assert len(rates) == steps_done("run") > 1
@@ -164,15 +176,15 @@ def test_a_non_finite_loss_is_never_applied(cli, monkeypatch):
 
     monkeypatch.setattr(Loader, "batch", with_endless_boxes)
     keys = "train.steps=9", "train.save_every=2", "output=run"
-    message = cli("train", *SMALL_MODEL, *keys, fails=True).err
+    message = cli("train", *SMALL_RUN, *keys, fails=True).err
     assert f"loss/box is inf at step 4, on frames {', '.join(poisoned)}" in message
     assert steps_done("run") == 2
 
 
 def test_a_diverging_run_keeps_a_finite_checkpoint(cli):
     keys = "train.lr=1e30", "train.steps=20", "train.save_every=1", "output=run"
-    assert "train.lr" in cli("train", *SMALL_MODEL, *keys, fails=True).err
-    assert all(np.isfinite(array).all() for array in load_file(last("run")).values())
+    assert "train.lr" in cli("train", *SMALL_RUN, *keys, fails=True).err
+    assert all(abs(array).max() < 1e6 for array in load_file(last("run")).values())
     assert ps.load(last("run")).classes == ("Car", "Pedestrian", "Cyclist")
 
 
@@ -189,7 +201,7 @@ def test_a_failed_save_keeps_the_previous_checkpoint(small_run, tmp_path, monkey
 
 
 def test_the_printed_next_commands_run(cli):
-    out = cli("train", *SMALL_MODEL, "train.steps=1", "output=my run's (1)").out
+    out = cli("train", *SMALL_RUN, "train.steps=1", "output=my run's (1)").out
     detect, score, *_ = map(shlex.split, out.split("Next:\n")[1].splitlines())
     assert "in 1 of 1 scans" in cli(*detect[1:]).out
     assert "on 2 simulated val frames" in cli(*score[1:]).out

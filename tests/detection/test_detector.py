@@ -48,8 +48,10 @@ def test_any_range_and_voxel_size_work_out_to_their_corners(seed):
         assert len(detector.detect(points, score_threshold=0))
 
 
-def test_gradients_of_the_whole_loss_match_finite_differences(rng):
+def test_gradients_of_the_whole_loss_match_finite_differences(rng, monkeypatch):
     detector = make_detector(*SMALL_MODEL).to(dtype="float64")
+    encode = detector.encoder.forward
+    monkeypatch.setattr(detector.encoder, "forward", lambda *a: encode(*a).to(dtype="float64"))
     frames = [simulated_frame(1), simulated_frame(2)]
     sum(detector.loss(frames).values()).backward()
     for parameter in detector.parameters()[::3]:

@@ -74,6 +74,15 @@ def test_splits(kitti):
     assert [ids("train"), ids("val")] == [[0, 3], [7, 2]]
 
 
+def test_frames_do_not_go_missing_silently(kitti, caplog):
+    scans = kitti / "training/velodyne"
+    write(kitti / "training/velodyne_reduced/000000.bin", b"")
+    (scans / "000003.bin").rename(scans / "900003.bin")
+    assert KittiDataset(kitti, "train", CLASSES).ids == ["000000", "000007"]
+    assert "1 labelled train frames have no scan" in caplog.text
+    assert "1 scans, such as 900003" in caplog.text
+
+
 def test_zips_unpacked_side_by_side(kitti):
     expected = KittiDataset(kitti, "val", CLASSES)[1]
     for folder in (kitti / "training").iterdir():

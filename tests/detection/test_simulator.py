@@ -32,7 +32,7 @@ def test_scenes_have_64_beams_all_classes_clutter_and_no_collisions():
 
 
 def test_an_all_round_scan_has_objects_behind():
-    assert (SimulatedDataset("val", 1, field_of_view=360)[0].boxes[:, 0] < 0).any()
+    assert (SimulatedDataset("val", 1, view_degrees=360)[0].boxes[:, 0] < 0).any()
 
 
 @pytest.mark.parametrize(

@@ -70,11 +70,22 @@ def test_focal_loss_is_finite_for_huge_logits():
     np.testing.assert_allclose(logits.grad.numpy()[0], [-0.25, 0.75, 0])
 
 
+def test_losses_refuse_targets_that_they_would_misread():
+    logits = ps.tensor(np.zeros((2, 3)))
+    with pytest.raises(ValueError, match="bool"):
+        F.sigmoid_focal_loss(logits, POSITIVE * 0.1)
+    with pytest.raises(ValueError, match="class number"):
+        F.cross_entropy(logits, np.array([0, -1]))
+
+
 def test_dtypes():
     x = ps.tensor([1.0, 2.0], requires_grad=True)
     assert (x.dtype, (x * 0.1).dtype, ps.tensor([1]).dtype) == ("float32", "float32", "int64")
     (x * ps.tensor(np.ones(2))).backward()
     assert x.grad.dtype == np.float32
+    exact = ps.tensor(np.zeros(1))
+    exact.set_value([0.1])
+    assert (exact * [0.1]).item() == 0.1 * 0.1
     with pytest.raises(TypeError, match="only float"):
         ps.tensor([1], requires_grad=True)
 

@@ -43,6 +43,13 @@ def test_pooling(layer, density, ceil_mode, draws):
     check(layer(*window, ceil_mode=ceil_mode), reference, [x], counts > 0)
 
 
+def test_ceil_mode_admits_a_window_that_overhangs_the_whole_grid():
+    x = S.sparse_coo_tensor([[0]] * 4, [[1.0]], [1, 1, 4, 4, 1])
+    y = F.max_pool3d(x, 2, ceil_mode=True)
+    assert y.shape == (1, 1, 2, 2, 1)
+    assert nn.InverseConv3D(1, 1, 2, 2)(y, x).shape == x.shape
+
+
 def test_the_first_site_of_a_tie_gets_the_gradient_and_nan_wins():
     indices, values = [[0] * 3, [1, 0, 0], [0, 1, 1], [0, 1, 0]], [[-1.0, 1], [-1, np.nan], [-1, 2]]
     x = S.sparse_coo_tensor(indices, values, stop_gradient=False)
@@ -70,8 +77,11 @@ def test_inverse_convolution_lands_on_the_sites_of_its_target(source, draws):
     target = volume(draws, density=0.2)
     window, out, links = pool_window(draws, (4, 5, 6), source == "ceil pool")
     x = volume(draws, (2, *out, 2))
-    if source != "unrelated":  # the very sites that the target leads to, so its map is reused
-        down = F.max_pool3d(target.tensor, *window, ceil_mode=source == "ceil pool")
+    if source != "unrelated":  # the very sites that the target leads to
+        layer = (
+            nn.Conv3D(3, 3, *window) if source == "conv" else nn.MaxPool3D(*window, ceil_mode=True)
+        )
+        down = layer(target.tensor)
         x.stored = S.mask_as(np.ones(down.shape), down).to_dense().numpy()[..., 0] > 0
         x.dense = x.dense * x.mask
         x.tensor = down.with_values(ps.tensor(x.dense[x.stored], requires_grad=True))

@@ -49,9 +49,14 @@ def test_products(form, batch, draws):
         check(lambda a, v: a @ v, np.matmul, [sparse(m, k), dense(k)])
 
 
+def test_a_long_float32_row_keeps_its_precision_in_mv():
+    row = ps.tensor(np.full((1, 10**6), 0.1, np.float32)).to_sparse_csr()
+    assert (row @ np.ones(10**6, np.float32)).item() == pytest.approx(1e5, rel=1e-6)
+
+
 def test_a_sum_of_zero_stays_stored():
     x, y = ps.tensor([[1.0, -1.0]]).to_sparse_csr(), ps.tensor(np.ones((2, 1))).to_sparse_csr()
-    assert ((x @ y).values().numpy().tolist(), (x @ y).dtype) == ([0], np.float64)
+    assert ((x @ y).values().numpy().tolist(), (x @ y).dtype) == ([0], np.float32)
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(0, 2, 3), (2, 0, 3), (2, 3, 0)])

@@ -76,6 +76,8 @@ VALUE_ERRORS = [
     (lambda: S.reshape(COO, [-1, -1, 6]), "cannot reshape"),
     (lambda: S.reshape(COO, [2, 3, 0]), "cannot reshape"),
     (lambda: S.reshape(HYBRID, [3, 2]), "dense"),
+    (lambda: S.reshape(coo([[3]], np.zeros((1, 0))), [1, 0]), "cannot reshape"),
+    (lambda: setattr(ones(2), "grad", ones(1)), "gradient has shape"),
     (lambda: S.reshape(CSR, [6]), "2 or 3 dims"),
     (lambda: S.transpose(COO, [0]), "all 2 dims"),
     (lambda: S.transpose(COO, [0, -2]), "repeated"),
@@ -124,6 +126,9 @@ TYPE_ERRORS = [
     (lambda: S.subtract(COO, 1.0), "sparse tensor"),
     (lambda: S.cast(COO, "float32"), "integer type"),
     (lambda: S.cast(COO, None, "int64") @ ones(3, 1), "float32 or float64"),
+    (lambda: S.cast(COO, None, "complex64"), "real numbers"),
+    (lambda: nn.BatchNorm(1)(coo([[0]], np.float16([[1]]))), "float32 or float64"),
+    (lambda: F.conv3d(VOLUME, np.ones((1, 1, 1, 2, 2))), "not ndarray"),
     (lambda: S.from_scipy(np.ones((2, 2))), "SciPy"),
     (lambda: ps.Function.apply(COO), "values"),
 ]

@@ -17,7 +17,16 @@ def test_constructors_keep_entries_as_given():
     assert x.values() is x.non_zero_elements()
     y = S.sparse_csr_tensor((0, 2), ps.tensor([3, 1]), [1.0, 2.0])
     assert (y.shape, y.dtype, y.cols().numpy().tolist()) == ((1, 4), np.float32, [3, 1])
-    assert S.sparse_coo_tensor([[], []], [], [2, 2, 3]).to_dense().shape == (2, 2, 3)
+    empty = S.sparse_coo_tensor([[], []], [], [2, 2, 3], stop_gradient=False)
+    empty.to_dense().backward()
+    assert empty.grad.shape == [2, 2] + empty.shape[2:] == (2, 2, 3)  # noqa: RUF005
+
+
+def test_the_earliest_spellings_can_be_imported():
+    from pointsparse.sparse.functional import relu
+    from pointsparse.sparse.layer import ReLU
+
+    assert (relu, ReLU) == (S.nn.functional.relu, S.ReLU)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +80,11 @@ def test_retain_grads_and_no_grad():
     S.square(y).backward()
     assert y.grad.values().item() == 12
     with ps.no_grad():
-        assert S.sin(x).stop_gradient
+        assert all(
+            y.stop_gradient for y in (S.sin(x), S.reshape(x, [1, 1]), x.coalesce(), S.sum(x))
+        )
+    S.reshape(x, [1, 1]).values().set_value([9])
+    assert x.values().item() == 2
 
 
 def test_repr():
@@ -140,6 +153,13 @@ def test_a_custom_function_passes_gradcheck_only_if_it_is_right(rng):
     with pytest.raises(AssertionError, match="backward gives 0"):
         ps.gradcheck(lambda y: y.detach(), y)
     assert x.grad is y.grad is None
+
+
+def test_gradcheck_reaches_the_weight_inside_a_layer():
+    layer, x = ps.nn.Linear(2, 2).to(dtype="float64"), ps.tensor(np.ones((1, 2)))
+    assert ps.gradcheck(lambda weight: layer(x), [layer.weight])
+    with pytest.raises(AssertionError, match="backward gives"):
+        ps.gradcheck(lambda weight: layer(x) + layer(x).detach(), [layer.weight])
 
 
 def test_a_custom_function_cannot_corrupt_the_graph():

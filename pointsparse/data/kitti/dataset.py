@@ -1,5 +1,6 @@
 """KITTI's folders, as downloaded."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from pointsparse.data.kitti.objects import KittiObjects, no_objects, read_labels
 from pointsparse.data.kitti.splits import read_split, usual_split
 from pointsparse.data.points import check_scan, list_scans, read_points
 from pointsparse.errors import InputError
+from pointsparse.files import list_files
 
 
 class KittiDataset:
@@ -23,6 +25,7 @@ class KittiDataset:
         if not root.is_dir():
             raise InputError(f"{root}: no such folder; give the one that holds KITTI's training/")
         self.root, self.labelled = root, split != "test"
+        self._part = "training" if self.labelled else "testing"
         self._spelling = {name.casefold(): name for name in classes}
         self._scans = self._folder("velodyne_reduced", "velodyne")
         self._calibrations = self._folder("calib")
@@ -74,20 +77,31 @@ class KittiDataset:
         # A list for the other split alone must not share frames with the usual one.
         other = listed.with_stem("val" if split == "train" else "train")
         members = usual_split(split) - set(read_split(other) if other.is_file() else ())
+        self._warn_of_gaps(split, members, set(present))
         return [frame for frame in present if frame in members]
 
+    def _warn_of_gaps(self, split: str, members: set[str], present: set[str]) -> None:
+        warn = logging.getLogger("pointsparse").warning
+        labelled = {path.stem for path in list_files(self._folder("label_2"), ".txt")}
+        if missing := (labelled & members) - present:
+            warn(f"Warning: {len(missing)} labelled {split} frames have no scan in {self._scans}.")
+        if split == "train" and (strays := present - usual_split("train") - usual_split("val")):
+            warn(
+                f"Warning: {len(strays)} scans, such as {min(strays)}, are in neither usual split; "
+                "list the frames to use in ImageSets/train.txt."
+            )
+
     def _find(self, *names: str) -> Path | None:
-        """The first of these folders, in one tree or in zips unpacked side by side."""
-        part = "training" if self.labelled else "testing"
+        """The fullest of these folders, in one tree or in zips unpacked side by side."""
         trees = [self.root, *sorted(self.root.glob("data_object_*"))]
-        folders = (tree / part / name for name in names for tree in trees)
-        return next((f for f in folders if f.is_dir() and any(f.iterdir())), None)
+        folders = (tree / self._part / name for name in names for tree in trees)
+        sizes = {f: len(list_files(f, ".bin", ".txt", ".png")) for f in folders if f.is_dir()}
+        return max((f for f in sizes if sizes[f]), key=lambda f: sizes[f], default=None)
 
     def _folder(self, *names: str) -> Path:
         if (folder := self._find(*names)) is None:
-            part = "training" if self.labelled else "testing"
             raise InputError(
-                f"{self.root / part / names[-1]}: missing or empty; give the folder that holds "
-                f"{part}/, and unpack KITTI's {names[-1]} archive there"
+                f"{self.root / self._part / names[-1]}: missing or empty; give the folder with "
+                f"{self._part}/, and unpack KITTI's {names[-1]} archive there"
             )
         return folder

@@ -16,14 +16,14 @@ MAX_FRAMES = 1_000_000
 class SimulatedDataset:
     """Objects that no beam reached are not labelled, as nobody could label them in a real scan."""
 
-    def __init__(self, split: str, frames: int, seed: int = 0, field_of_view: float = 90) -> None:
+    def __init__(self, split: str, frames: int, seed: int = 0, view_degrees: float = 90) -> None:
         require(split in SPLITS, "a split of dataset=simulated", split, "train or val")
         require(0 < frames <= MAX_FRAMES, f"dataset.{split}_frames", frames, "1 to 1,000,000")
         require(seed >= 0, "dataset.seed", seed, "0 or more")
-        require(0 < field_of_view <= 360, "dataset.field_of_view", field_of_view, "up to 360")
+        require(0 < view_degrees <= 360, "dataset.view_degrees", view_degrees, "up to 360")
         self.ids = [f"{split}-{number:06d}" for number in range(frames)]
         self._stream = (seed, SPLITS.index(split))
-        self._field_of_view = math.radians(field_of_view)
+        self._field_of_view = math.radians(view_degrees)
 
     def __getitem__(self, index: int) -> Frame:
         name = self.ids[index]

@@ -232,7 +232,7 @@ def _add_products(
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        code = _Code(context, b)
+        code = _TileCode(context, b)
         x, panel, sums, sources, targets = code.arrays(signature.args[:5], args)
         first, stop, top, column = args[5:]
         inputs, outputs = [], []
@@ -271,7 +271,7 @@ def _add_outer(
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        code = _Code(context, b)
+        code = _TileCode(context, b)
         x, gradient, sums, x_rows, gradient_rows = code.arrays(signature.args[:5], args)
         count, channel, column, width = args[5:]
         inputs, outputs = [], []
@@ -292,7 +292,7 @@ def _add_outer(
     return types.void(x, gradient, sums, x_rows, gradient_rows, *[types.int64] * 4), emit
 
 
-class _Code:
+class _TileCode:
     """Writes the LLVM code of a register tile, which LLVM splits into this CPU's vectors."""
 
     def __init__(self, context: Any, builder: Any) -> None:

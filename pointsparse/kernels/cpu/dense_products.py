@@ -14,11 +14,10 @@ from numba.core import cgutils
 
 from pointsparse.kernels.arrays import Array, Rows
 from pointsparse.kernels.cpu.jit import get_num_threads, intrinsic, parallel
-from pointsparse.kernels.cpu.memory import empty
+from pointsparse.kernels.cpu.memory import CACHE_LINE, empty
 
 AHEAD = 16  # entries
 STRIP_BYTES = (256, 64, 16)  # a row is covered by the widest strips that fit, then by elements
-CACHE_LINE = 64
 TILE = 16
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -65,7 +64,7 @@ def _times_vector(
 ) -> None:
     for part in prange(len(cuts) - 1):
         for row in range(np.uint64(cuts[part]), np.uint64(cuts[part + 1])):
-            total = values.dtype.type(0)
+            total = 0.0
             for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + np.uint64(1)])):
                 total += values[entry] * vector[columns[entry]]
             result[row] = total
@@ -109,7 +108,7 @@ def _combine_rows(
     """`result[row] = values[start:stop] @ dense[columns[start:stop]]`, summed in registers."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        code = _Code(context, b, signature, args)
+        code = _RowCode(context, b, signature, args)
         columns, values, dense, result, row, start, stop = code.args
 
         def strip(vector: Any, offset: Any) -> None:
@@ -132,7 +131,7 @@ def _dot_rows(typing: Any, columns: Any, left: Any, right: Any, row: Any, entry:
     """`left[row] @ right[columns[entry]]`."""
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        code = _Code(context, b, signature, args)
+        code = _RowCode(context, b, signature, args)
         columns, left, right, row, entry = code.args
         total = cgutils.alloca_once_value(b, left.data.type.pointee(0))
 
@@ -150,7 +149,7 @@ def _dot_rows(typing: Any, columns: Any, left: Any, right: Any, row: Any, entry:
     return left.dtype(columns, left, right, types.int64, types.int64), emit
 
 
-class _Code:
+class _RowCode:
     """Writes LLVM code that walks dense rows in vectors."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:

@@ -21,6 +21,14 @@ def group_keys(keys: Array) -> tuple[Array, Array, Array]:
     return ascending[:distinct], order, bounds[: distinct + 1]
 
 
+def distinct_keys(keys: Array) -> Array:
+    """The first result of `group_keys` alone. It sorts `keys` in place."""
+    keys.sort()
+    first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=first[1:])
+    return keys[first]
+
+
 def sort_keys(keys: Array) -> tuple[Array, Array]:
     """A stable sorting `order` of int64 keys from 0 up, and `keys[order]`.
 

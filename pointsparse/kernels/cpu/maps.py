@@ -21,14 +21,15 @@ def find_neighbours(in_keys: Array, out_keys: Array, geometry: Array) -> Array:
     return table
 
 
-def reached_keys(keys: Array, geometry: Array, transposed: bool) -> Array:
-    """The sorted outputs whose window holds a key; if `transposed`, the inputs that keys read."""
+def reach(keys: Array, geometry: Array, transposed: bool = False) -> tuple[Array, Array]:
+    """The outputs whose window holds each key in turn, and how many there are for each key.
+
+    If `transposed`, the keys are outputs, and the inputs that they read are listed.
+    """
     kernel, stride, _, dilation = geometry[2:]
     taps = kernel if transposed else -(-kernel // (stride // np.gcd(stride, dilation)))
-    found = empty((len(keys) * int(taps.prod()),), np.int64)
-    found = found[: _list_reached(keys, geometry, transposed, found)]
-    found.sort()
-    return np.concatenate([found[:1], found[1:][found[1:] != found[:-1]]])
+    found, counts = empty((len(keys) * int(taps.prod()),), np.int64), empty(keys.shape, np.int64)
+    return found[: _list_reached(keys, geometry, transposed, found, counts)], counts
 
 
 def transpose_table(table: Array, inputs: int) -> Array:
@@ -98,13 +99,15 @@ def _first_not_below(keys: Array, key: int) -> int:
 
 
 @serial
-def _list_reached(keys: Array, geometry: Array, transposed: bool, found: Array) -> int:
+def _list_reached(
+    keys: Array, geometry: Array, transposed: bool, found: Array, counts: Array
+) -> int:
     source, target = (geometry[1], geometry[0]) if transposed else (geometry[0], geometry[1])
     kernel, stride, before, dilation = geometry[2], geometry[3], geometry[4], geometry[5]
     cells = np.empty((3, max(kernel[0], kernel[1], kernel[2])), np.int64)
     hits = np.empty(3, np.int64)
     count = 0
-    for key in keys:
+    for row, key in enumerate(keys):
         for axis in range(2, -1, -1):
             key, cell = divmod(key, source[axis])
             hits[axis] = 0
@@ -116,6 +119,7 @@ def _list_reached(keys: Array, geometry: Array, transposed: bool, found: Array) 
                     reached, miss = divmod(cell - shift, stride[axis])
                 cells[axis, hits[axis]] = reached
                 hits[axis] += (miss == 0) & (reached >= 0) & (reached < target[axis])
+        counts[row] = hits[0] * hits[1] * hits[2]
         for z in range(hits[0]):
             for y in range(hits[1]):
                 line = ((key * target[0] + cells[0, z]) * target[1] + cells[1, y]) * target[2]

@@ -18,16 +18,14 @@ LINES_PER_BLOCK = 128
 def channel_moments(x: Array) -> tuple[Array, Array]:
     """The float64 mean and biased variance of each channel. `x` has a row or more."""
     pivot = x[0]  # sums about a typical value do not cancel
-    line = _lines(x, pivot)[0]
-    partial = _partial_sums(x, len(line))
-    _sum_moments(x.reshape(-1), line, partial)
-    first, second = _total(partial, x.shape[1]) / len(x)
+    first, second = _sums_about(x, pivot) / len(x)
     return pivot + first, np.maximum(second - first * first, 0)
 
 
 def channel_sums(x: Array) -> Array:
     """The float64 sum of each channel."""
-    return channel_moments(x)[0] * len(x) if len(x) else np.zeros(x.shape[1])
+    sums: Array = _sums_about(x, np.zeros(x.shape[1]))[0]
+    return sums
 
 
 def normalize(x: Array, mean: Array, scale: Array, bias: Array, relu: bool) -> Array:
@@ -62,6 +60,13 @@ def normalize_gradient(
     lines = _lines(x, mean, scale, bias, shift, slope)
     _input_gradient(x.reshape(-1), gradient.reshape(-1), lines, relu, result.reshape(-1))
     return result
+
+
+def _sums_about(x: Array, pivot: Array) -> Array:
+    line = _lines(x, pivot)[0]
+    partial = _partial_sums(x, len(line))
+    _sum_moments(x.reshape(-1), line, partial)
+    return _total(partial, x.shape[1])
 
 
 def _lines(x: Array, *vectors: Array) -> Array:

@@ -183,15 +183,17 @@ def inverse(
     dilation: Sizes,
 ) -> SparseTensor:
     x, target, kernel = sites(x, axes), sites(target, axes), _kernel(weight, axes)
-    for ceil_mode in False, True:  # a pooling may have rounded its size up
-        window = Window.sliding(target.shape[1:-1], kernel, stride, padding, dilation, ceil_mode)
-        if x.pattern.shape == (target.shape[0], *window.out_shape):
-            kernel_map = target.pattern.step_back(window, x.pattern)
-            return target.with_values(convolve(x.values(), weight, bias, kernel_map))
-    raise ValueError(
-        f"this window does not lead from the target's {target.shape} to {x.shape}; "
-        "give the kernel, stride, padding and dilation of the layer that did"
-    )
+    geometry = (target.shape[1:-1], kernel, stride, padding, dilation)
+    window = Window.sliding(*geometry, ceil_mode=True)  # a pooling may have rounded its size up
+    if window.out_shape != x.pattern.shape[1:]:
+        window = Window.sliding(*geometry)
+    if x.pattern.shape != (target.shape[0], *window.out_shape):
+        raise ValueError(
+            f"this window does not lead from the target's {target.shape} to {x.shape}; "
+            "give the kernel, stride, padding and dilation of the layer that did"
+        )
+    kernel_map = target.pattern.step_back(window, x.pattern)
+    return target.with_values(convolve(x.values(), weight, bias, kernel_map))
 
 
 def sites(x: SparseTensor, axes: int) -> SparseTensor:

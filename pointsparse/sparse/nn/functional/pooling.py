@@ -10,6 +10,7 @@ from pointsparse.core.tensor import Tensor
 from pointsparse.kernels import Array
 from pointsparse.nn.window import Padding, Sizes, Window
 from pointsparse.sparse.nn.functional.convolution import require_options, sites
+from pointsparse.sparse.pattern import Pattern, keyable
 from pointsparse.sparse.segments import max_groups, mean_groups
 from pointsparse.sparse.tensor import SparseTensor, canonical
 
@@ -64,10 +65,12 @@ def _pool(
 ) -> SparseTensor:
     x, stride = sites(x, 3), kernel if stride is None else stride
     window = Window.sliding(x.shape[1:-1], kernel, stride, padding, ceil_mode=ceil_mode)
-    pattern, kernel_map = x.pattern.step(window)
-    read = kernel_map.table.T >= 0
-    order, bounds = kernel_map.table.T[read].astype(np.int64), np.cumsum(read.sum(axis=1))
-    return x.like(pattern, reduce(x.values(), order, np.append(0, bounds)))
+    shape = keyable((x.shape[0], *window.out_shape))
+    # Pairs, not a kernel map, whose table would grow with the window's volume.
+    outputs, counts = kernels.reach(x.pattern.keys, window.geometry())
+    keys, order, bounds = kernels.group_keys(outputs)
+    sources = np.repeat(np.arange(x.nnz()), counts)[order]
+    return x.like(Pattern(keys, shape), reduce(x.values(), sources, bounds))
 
 
 def _pool_samples(reduce: Reduction, x: SparseTensor) -> Tensor:

@@ -2,9 +2,9 @@
 
 import math
 
+from pointsparse.core.ops import as_rows
 from pointsparse.core.tensor import Tensor, as_tensor, to_array
 from pointsparse.kernels import Array
-from pointsparse.nn.functional import as_rows
 from pointsparse.sparse.nn.functional.activation import softmax
 from pointsparse.sparse.pattern import Pattern
 from pointsparse.sparse.products import matmul, sample
