@@ -124,6 +124,12 @@ def require_agreement(ours, theirs):
     np.testing.assert_allclose(ours.numpy(), theirs, rtol=1e-3)
 
 
+def effort(name, entries):
+    """Rounds and repeats: the shorter a call, the more the machine's noise needs averaging."""
+    work = entries * {"mv": 1, "add": 10, "times_csr": 300}.get(name, 100)
+    return (9, 9) if work <= 10**7 else (3, 3) if work <= 3 * 10**8 else (1, 3)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entries", type=float, nargs="+", default=[1e5, 1e6, 1e7])
@@ -144,7 +150,7 @@ def main():
                     zip(("ours", "scipy", "torch"), OPERATIONS[name](a, b, rng), strict=True)
                 )
                 require_agreement(contenders["ours"](), contenders["scipy"]())
-                rounds, repeats = (3, 3) if entries < 10**7 else (1, 3)
+                rounds, repeats = effort(name, entries)
                 ours, *peers = median_seconds(contenders, rounds, repeats).values()
                 times = "".join(f"{1000 * seconds:9.2f}" for seconds in (ours, *peers))
                 print(

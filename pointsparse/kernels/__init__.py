@@ -11,12 +11,16 @@ from pointsparse.kernels.cpu.dense_products import (
 )
 from pointsparse.kernels.cpu.groups import (
     argmax_groups,
-    distinct_keys,
-    group_keys,
     softmax_runs,
-    sort_keys,
     spread_groups,
     sum_groups,
+)
+from pointsparse.kernels.cpu.keys import (
+    distinct_keys,
+    group_keys,
+    sort_keys,
+    to_coordinates,
+    to_keys,
 )
 from pointsparse.kernels.cpu.maps import find_neighbours, reach, transpose_table
 from pointsparse.kernels.cpu.memory import empty, zeros
@@ -67,6 +71,8 @@ __all__ = [
     "sum_groups",
     "sum_squares",
     "suppress",
+    "to_coordinates",
+    "to_keys",
     "transpose_matrices",
     "transpose_table",
     "unite",

@@ -32,10 +32,7 @@ class Pattern:
     @classmethod
     def listing(cls, coordinates: Sequence[Array] | Array, shape: Sequence[int]) -> "Pattern":
         """The pattern of `[dims, nnz]` coordinates that lie in `shape`, in the order given."""
-        keys = kernels.zeros(coordinates[0].shape, np.int64)
-        for along, size in zip(coordinates, keyable(shape), strict=True):
-            keys *= size
-            keys += along
+        keys = kernels.to_keys(coordinates, keyable(shape))
         return cls(keys, shape, canonical=bool((keys[1:] > keys[:-1]).all()))
 
     def __len__(self) -> int:
@@ -56,13 +53,7 @@ class Pattern:
     @cached_property
     def coordinates(self) -> Array:
         """int64 `[dims, nnz]`."""
-        coordinates = kernels.empty((len(self.shape), len(self)), np.int64)
-        coordinates[0] = self.keys
-        for axis in range(len(self.shape) - 1, 0, -1):  # `//` is vectorised, and `%` is not
-            coordinates[axis] = coordinates[0]
-            coordinates[0] //= self.shape[axis]
-            coordinates[axis] -= coordinates[0] * self.shape[axis]
-        return coordinates
+        return kernels.to_coordinates(self.keys, self.shape)
 
     @cached_property
     def rows(self) -> Rows:

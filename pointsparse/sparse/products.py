@@ -19,9 +19,9 @@ SPARE_LINES = 1 << 16  # empty rows and columns that are not worth squeezing out
 def mv(x: SparseTensor, vec: Tensor, name: str | None = None) -> Tensor:
     """Sparse `[M, N]` times dense `[N]`."""
     x, vec = _matrices(x), as_tensor(vec)
-    if x.ndim != 2 or vec.shape != x.shape[1:]:
+    if vec.ndim != 1 or vec.array.shape != x.pattern.shape[1:]:
         raise ValueError(f"mv takes [M, N] and [N], not {x.shape} and {vec.shape}")
-    return _times_dense(x, vec.reshape((len(vec), 1))).reshape(x.shape[:1])
+    return _times_dense(x, vec.reshape((len(vec), 1))).reshape((-1,))
 
 
 @overload

@@ -13,7 +13,7 @@ from numba import prange, types
 from numba.core import cgutils, codegen, config
 
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cpu.jit import get_num_threads, intrinsic, parallel
+from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel
 from pointsparse.kernels.cpu.memory import empty, zeros
 
 ROWS = 6  # with two vectors a row, 12 of AVX2's 16 registers accumulate
@@ -133,7 +133,7 @@ def _convolve(
     offsets, strips, _, width = panels.shape
     for thread in prange(len(sums)):
         mine = sums[thread]
-        block = _claim(next_block)
+        block = claim(next_block)
         while block * BLOCK < len(y):
             top = block * BLOCK
             rows = min(BLOCK, len(y) - top)
@@ -152,7 +152,7 @@ def _convolve(
             for row in range(rows):
                 for channel in range(out.shape[1]):
                     out[row, channel] = mine[row, channel]
-            block = _claim(next_block)
+            block = claim(next_block)
 
 
 @parallel
@@ -171,7 +171,7 @@ def _weight_gradient(
     blocks = (len(bounds) - 1) // offsets
     for _ in prange(threads):
         x_rows, gradient_rows = np.empty(CHUNK, np.int64), np.empty(CHUNK, np.int64)
-        task = _claim(next_task)
+        task = claim(next_task)
         while task < segments * offsets:
             segment, offset = divmod(task, offsets)
             sums = partial[segment, offset]
@@ -199,18 +199,7 @@ def _weight_gradient(
                                 width,
                             )
                     start += count
-            task = _claim(next_task)
-
-
-@intrinsic
-def _claim(typing: Any, counter: Any) -> Any:
-    """Take the next task. Tasks differ in cost, and a data loader may be using a core."""
-
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        array = context.make_array(counter)(context, b, args[0])
-        return b.atomic_rmw("add", array.data, _I64(1), "monotonic")
-
-    return types.int64(counter), emit
+            task = claim(next_task)
 
 
 @intrinsic

@@ -13,11 +13,14 @@ from numba import prange, types
 from numba.core import cgutils
 
 from pointsparse.kernels.arrays import Array, Rows
-from pointsparse.kernels.cpu.jit import get_num_threads, intrinsic, parallel
+from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel, serial
 from pointsparse.kernels.cpu.memory import CACHE_LINE, empty
 
 AHEAD = 16  # entries
 STRIP_BYTES = (256, 64, 16)  # a row is covered by the widest strips that fit, then by elements
+NEAR_BYTES = 1 << 19  # a vector that fits in the L2 cache needs no prefetching
+LONG_ROW = 1024  # past this, a row of a matrix-vector product is added up in float64
+TASKS_PER_THREAD = 16
 TILE = 16
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -26,12 +29,13 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 def sparse_times_dense(rows: Rows, values: Array, dense: Array) -> Array:
     """`[M, K]` sparse times `[K, N]` dense, of one float type."""
     result = empty((len(rows.pointers) - 1, dense.shape[1]), values.dtype)
-    dense, cuts = np.ascontiguousarray(dense), _cuts(rows.pointers)
+    dense, team = np.ascontiguousarray(dense), (get_num_threads(), np.zeros(1, np.int64))
     if dense.shape[1] == 1:
         columns = rows.columns.view(f"u{rows.columns.itemsize}")  # never tested for a minus sign
-        _times_vector(rows.pointers, columns, values, dense.ravel(), cuts, result.ravel())
+        ahead = 2 * AHEAD if dense.nbytes > NEAR_BYTES else None
+        _times_vector(rows.pointers, columns, values, dense.ravel(), ahead, result.ravel(), *team)
     else:
-        _times_matrix(*rows, values, dense, cuts, result)
+        _times_matrix(*rows, values, dense, result, *team)
     return result
 
 
@@ -39,7 +43,7 @@ def sampled_products(rows: Rows, left: Array, right: Array) -> Array:
     """`left[i] @ right[j]` for each entry `(i, j)`, from `[M, K]` and `[N, K]` of one type."""
     result = empty(rows.columns.shape, left.dtype)
     left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
-    _sample(*rows, left, right, _cuts(rows.pointers), result)
+    _sample(*rows, left, right, result, get_num_threads(), np.zeros(1, np.int64))
     return result
 
 
@@ -50,43 +54,106 @@ def transpose_matrices(matrices: Array) -> Array:
     return result
 
 
-def _cuts(pointers: Array) -> Array:
-    """A run of rows for each thread, of equal work. A row costs as much as a few entries."""
-    sample = np.linspace(0, len(pointers) - 1, 1024).astype(np.int64)
-    work = pointers[sample] + 4 * sample
-    cuts: Array = sample[np.searchsorted(work, np.linspace(0, work[-1], get_num_threads() + 1))]
-    return cuts
+@serial
+def _claim_rows(pointers: Array, threads: int, next_task: Array) -> tuple[np.uint64, np.uint64]:
+    """The next run of rows that no thread has taken. It starts past the end if none is left."""
+    task, tasks = claim(next_task), threads * TASKS_PER_THREAD
+    return _first_row(pointers, task, tasks), _first_row(pointers, task + 1, tasks)
+
+
+@serial
+def _first_row(pointers: Array, task: int, tasks: int) -> np.uint64:
+    """Cuts the rows into `tasks` of equal work. A row costs as much as four entries."""
+    low, high = 0, len(pointers) - 1
+    work = (pointers[high] + 4 * high) * task // tasks
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if pointers[middle] + 4 * middle < work else (low, middle)
+    return np.uint64(low)
 
 
 @parallel
 def _times_vector(
-    pointers: Array, columns: Array, values: Array, vector: Array, cuts: Array, result: Array
+    pointers: Array,
+    columns: Array,
+    values: Array,
+    vector: Array,
+    ahead: int | None,
+    result: Array,
+    threads: int,
+    next_task: Array,
 ) -> None:
-    for part in prange(len(cuts) - 1):
-        for row in range(np.uint64(cuts[part]), np.uint64(cuts[part + 1])):
-            total = 0.0
-            for entry in range(np.uint64(pointers[row]), np.uint64(pointers[row + np.uint64(1)])):
-                total += values[entry] * vector[columns[entry]]
-            result[row] = total
+    for _ in prange(threads):
+        first, end = _claim_rows(pointers, threads, next_task)
+        while first < len(result):
+            _dot_run(pointers, columns, values, vector, ahead, result, first, end)
+            first, end = _claim_rows(pointers, threads, next_task)
+
+
+@serial
+def _dot_run(
+    pointers: Array,
+    columns: Array,
+    values: Array,
+    vector: Array,
+    ahead: int | None,
+    result: Array,
+    first: np.uint64,
+    end: np.uint64,
+) -> None:
+    """Most rows are short, so a loop that LLVM neither unrolls nor vectorises is the fastest."""
+    one, entry = np.uint64(1), np.uint64(pointers[first])
+    last = np.uint64(len(values)) - one
+    for row in range(first, end):
+        stop, total = np.uint64(pointers[row + one]), values.dtype.type(0)
+        if stop - entry > LONG_ROW:
+            wide = 0.0
+            for i in range(entry, stop):
+                wide += values[i] * vector[columns[i]]
+            entry, total = stop, values.dtype.type(wide)
+        while entry < stop:
+            if ahead is not None:  # settled when compiling
+                _prefetch(vector, columns[min(entry + np.uint64(ahead), last)])
+            total += values[entry] * vector[columns[entry]]
+            entry += one
+        result[row] = total
 
 
 @parallel
 def _times_matrix(
-    pointers: Array, columns: Array, values: Array, dense: Array, cuts: Array, result: Array
+    pointers: Array,
+    columns: Array,
+    values: Array,
+    dense: Array,
+    result: Array,
+    threads: int,
+    next_task: Array,
 ) -> None:
-    for part in prange(len(cuts) - 1):
-        for row in range(cuts[part], cuts[part + 1]):
-            _combine_rows(columns, values, dense, result, row, pointers[row], pointers[row + 1])
+    for _ in prange(threads):
+        first, end = _claim_rows(pointers, threads, next_task)
+        while first < len(result):
+            for row in range(np.int64(first), np.int64(end)):
+                _combine_rows(columns, values, dense, result, row, pointers[row], pointers[row + 1])
+            first, end = _claim_rows(pointers, threads, next_task)
 
 
 @parallel
 def _sample(
-    pointers: Array, columns: Array, left: Array, right: Array, cuts: Array, result: Array
+    pointers: Array,
+    columns: Array,
+    left: Array,
+    right: Array,
+    result: Array,
+    threads: int,
+    next_task: Array,
 ) -> None:
-    for part in prange(len(cuts) - 1):
-        for row in range(cuts[part], cuts[part + 1]):
-            for entry in range(pointers[row], pointers[row + 1]):
-                result[entry] = _dot_rows(columns, left, right, row, entry)
+    for _ in prange(threads):
+        first, end = _claim_rows(pointers, threads, next_task)
+        while first < len(left):
+            for row in range(np.int64(first), np.int64(end)):
+                for entry in range(pointers[row], pointers[row + 1]):
+                    result[entry] = _dot_rows(columns, left, right, row, entry)
+            first, end = _claim_rows(pointers, threads, next_task)
 
 
 @parallel
@@ -115,8 +182,7 @@ def _combine_rows(
             total = cgutils.alloca_once_value(b, vector(None))
             with cgutils.for_range_slice(b, start, stop, _I64(1)) as (entry, _):
                 factor = code.gather(dense, columns, entry, offset, vector)
-                one = b.insert_element(vector(None), b.load(b.gep(values.data, [entry])), _I32(0))
-                spread = b.shuffle_vector(one, one, ir.VectorType(_I32, vector.count)(None))
+                spread = code.spread(b.load(b.gep(values.data, [entry])), vector.count)
                 b.store(code.fma(spread, factor, b.load(total)), total)
             b.store(b.load(total), code.address(result, row, offset, vector), align=1)
 
@@ -138,15 +204,22 @@ def _dot_rows(typing: Any, columns: Any, left: Any, right: Any, row: Any, entry:
         def strip(vector: Any, offset: Any) -> None:
             mine = b.load(code.address(left, row, offset, vector), align=1)
             products = b.fmul(mine, code.gather(right, columns, entry, offset, vector))
-            while (half := products.type.count // 2) > 0:
-                masks = (ir.VectorType(_I32, half)([*range(n, n + half)]) for n in (0, half))
-                products = b.fadd(*(b.shuffle_vector(products, products, m) for m in masks))
-            b.store(b.fadd(b.load(total), b.extract_element(products, _I32(0))), total)
+            b.store(b.fadd(b.load(total), code.total(products)), total)
 
         code.strips(right, strip)
         return b.load(total)
 
     return left.dtype(columns, left, right, types.int64, types.int64), emit
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        code = _RowCode(context, b, signature, args)
+        code.prefetch(b.gep(code.args[0].data, [code.args[1]]))
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), emit
 
 
 class _RowCode:
@@ -185,12 +258,25 @@ class _RowCode:
             self.address(matrix, b.sext(b.load(b.gep(columns.data, [e])), _I64), offset, vector)
             for e in (entry, later)
         )
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        prefetch = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
         for line in range(0, self.context.get_abi_sizeof(vector), CACHE_LINE):
-            byte = b.gep(b.bitcast(soon, cgutils.voidptr_t), [_I64(line)])
-            b.call(prefetch, [byte, _I32(0), _I32(3), _I32(1)])
+            self.prefetch(b.gep(b.bitcast(soon, cgutils.voidptr_t), [_I64(line)]))
         return b.load(now, align=1)
+
+    def prefetch(self, pointer: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(self.b.module, kind, "llvm.prefetch.p0")
+        address = self.b.bitcast(pointer, cgutils.voidptr_t)
+        self.b.call(function, [address, _I32(0), _I32(3), _I32(1)])
+
+    def spread(self, value: Any, lanes: int) -> Any:
+        one = self.b.insert_element(ir.VectorType(value.type, lanes)(None), value, _I32(0))
+        return self.b.shuffle_vector(one, one, ir.VectorType(_I32, lanes)(None))
+
+    def total(self, lanes: Any) -> Any:
+        while (half := lanes.type.count // 2) > 0:
+            masks = (ir.VectorType(_I32, half)([*range(n, n + half)]) for n in (0, half))
+            lanes = self.b.fadd(*(self.b.shuffle_vector(lanes, lanes, mask) for mask in masks))
+        return self.b.extract_element(lanes, _I32(0))
 
     def fma(self, first: Any, second: Any, addend: Any) -> Any:
         product = self.b.fmul(first, second, flags=["contract"])

@@ -13,47 +13,17 @@ from pointsparse.kernels.cpu.jit import parallel, serial
 from pointsparse.kernels.cpu.memory import empty, zeros
 
 
-def group_keys(keys: Array) -> tuple[Array, Array, Array]:
-    """The distinct int64 keys in ascending order, a stable sorting `order`, and `bounds`."""
-    order, ascending = sort_keys(keys)
-    bounds = empty((len(keys) + 1,), np.int64)
-    distinct = _drop_repeats(ascending, bounds)
-    return ascending[:distinct], order, bounds[: distinct + 1]
-
-
-def distinct_keys(keys: Array) -> Array:
-    """The first result of `group_keys` alone. It sorts `keys` in place."""
-    keys.sort()
-    first = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=first[1:])
-    return keys[first]
-
-
-def sort_keys(keys: Array) -> tuple[Array, Array]:
-    """A stable sorting `order` of int64 keys from 0 up, and `keys[order]`.
-
-    NumPy sorts plain integers with SIMD, many times faster than it sorts indices. So each key is
-    packed with its position, and one too wide for that is sorted by its low digits first.
-    """
-    bits = max(len(keys) - 1, 1).bit_length()
-    width = max(int(keys.max(initial=0)).bit_length(), 1)
-    packed, order = empty(keys.shape, np.uint64), None
-    for shift in range(0, width, 64 - bits):
-        _pack(keys, shift, bits, packed)
-        packed.sort()
-        step, digits = empty(keys.shape, np.int64), packed.view(np.int64)
-        _unpack(packed, bits, step)
-        keys = digits if width + bits <= 64 else keys[step]
-        order = step if order is None else order[step]
-    assert order is not None
-    return order, keys
-
-
 def sum_groups(rows: Array, order: Array, bounds: Array, most: int | None = None) -> Array:
     """`[groups, C]`: the sum of each group's rows, or of its first `most`, added in 64 bits."""
     wide = np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float16 else None)
     sums = empty((len(bounds) - 1, rows.shape[1]), wide.dtype)
-    _sum_groups(wide, order, bounds, most or len(order), 0.0 if rows.dtype.kind == "f" else 0, sums)
+    most, zero = most or len(order), 0.0 if rows.dtype.kind == "f" else 0
+    if rows.shape[1] == 1:  # in a loop of their own, the random reads overlap
+        ordered = empty(order.shape, wide.dtype)
+        _gather(wide.ravel(), order, ordered)
+        _sum_runs(ordered, bounds, most, zero, sums.ravel())
+    else:
+        _sum_groups(wide, order, bounds, most, zero, sums)
     return sums.astype(rows.dtype, copy=False)
 
 
@@ -82,28 +52,19 @@ def softmax_runs(rows: Array, bounds: Array) -> Array:
 
 
 @parallel
-def _pack(keys: Array, shift: int, bits: int, packed: Array) -> None:
-    for i in prange(len(keys)):
-        packed[i] = np.uint64(keys[i] >> shift) << np.uint64(bits) | np.uint64(i)
+def _gather(values: Array, order: Array, out: Array) -> None:
+    for slot in prange(len(order)):
+        out[slot] = values[order[slot]]
 
 
 @parallel
-def _unpack(packed: Array, bits: int, order: Array) -> None:
-    for i in prange(len(packed)):
-        order[i] = packed[i] & np.uint64((1 << bits) - 1)
-        packed[i] >>= np.uint64(bits)
-
-
-@serial
-def _drop_repeats(ascending: Array, bounds: Array) -> int:
-    count, previous = 0, -1
-    for i in range(len(ascending)):
-        key = ascending[i]
-        ascending[count], bounds[count] = key, i
-        count += key != previous
-        previous = key
-    bounds[count] = len(ascending)
-    return count
+def _sum_runs(values: Array, bounds: Array, most: int, zero: Any, sums: Array) -> None:
+    for group in prange(len(sums)):
+        slot, stop, total = bounds[group], min(bounds[group + 1], bounds[group] + most), zero
+        while slot < stop:
+            total += values[np.uint64(slot)]
+            slot += 1
+        sums[group] = total
 
 
 @parallel

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
-from numba import extending
+from numba import extending, types
 from numba.core import event
 from threadpoolctl import threadpool_limits
 
@@ -61,6 +61,20 @@ def parallel(function: Callable[P, R]) -> Callable[P, R]:
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's `intrinsic`, typed as kernels call it: without the typing context."""
     return cast(Callable[..., Any], extending.intrinsic(definition))
+
+
+@intrinsic
+def claim(typing: Any, counter: Any) -> Any:
+    """Take the next task number from an int64 array. Tasks differ in cost, and cores in speed.
+
+    Kernels in other files inline this, so clear Numba's cache after editing it.
+    """
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(counter)(context, b, args[0])
+        return b.atomic_rmw("add", array.data, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(counter), emit
 
 
 class _CompileNotice(event.Listener):

@@ -43,7 +43,8 @@ def expand(values: Array, origin: Array, side: int) -> Array:
     starts = np.zeros(-(-len(origin) // PIECE) + 1, np.int64)
     _count_side(origin, side, starts)
     bits = f"u{values.itemsize}"
-    _expand(values.view(bits), origin, side, np.cumsum(starts), result.view(bits))
+    masks = np.where(np.arange(4) & side, -1, 0).astype(bits)  # by origin; all ones if present
+    _expand(values.view(bits), origin, masks, np.cumsum(starts), result.view(bits))
     return result
 
 
@@ -112,13 +113,14 @@ def _count_side(origin: Array, side: int, starts: Array) -> None:
 
 
 @parallel
-def _expand(values: Array, origin: Array, side: int, starts: Array, result: Array) -> None:
+def _expand(values: Array, origin: Array, masks: Array, starts: Array, result: Array) -> None:
+    """LLVM would turn a test of the origin into a branch. It cannot see through a table."""
     last = np.uint64(len(values) - 1)
     for piece in prange(len(starts) - 1):
         marks = origin[piece * PIECE : (piece + 1) * PIECE]
         out = result[piece * PIECE : (piece + 1) * PIECE]
         source = np.uint64(starts[piece])
         for i in range(len(marks)):
-            present = np.uint64(marks[i] & side != 0)
-            out[i] = values[min(source, last)] * present
-            source += present
+            mask = masks[marks[i]]
+            out[i] = values[min(source, last)] & mask
+            source += mask & np.uint64(1)
