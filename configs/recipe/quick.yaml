@@ -14,7 +14,7 @@ model:
       Pedestrian: {bottom: -1.65, positive_iou: 0.35, negative_iou: 0.2}
       Cyclist: {bottom: -1.65, positive_iou: 0.35, negative_iou: 0.2}
 train:
-  steps: 800
+  steps: 600
   batch_size: 2
   lr: 0.004
   warmup: 0.2

@@ -20,7 +20,7 @@ AHEAD = 16  # entries
 STRIP_BYTES = (256, 64, 16)  # a row is covered by the widest strips that fit, then by elements
 NEAR_BYTES = 1 << 19  # a vector that fits in the L2 cache needs no prefetching
 LONG_ROW = 1024  # past this, a row of a matrix-vector product is added up in float64
-TASKS_PER_THREAD = 16
+TASKS_PER_THREAD = 8
 TILE = 16
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -101,12 +101,13 @@ def _dot_run(
     first: np.uint64,
     end: np.uint64,
 ) -> None:
-    """Most rows are short, so a loop that LLVM neither unrolls nor vectorises is the fastest."""
-    one, entry = np.uint64(1), np.uint64(pointers[first])
+    # A row's end is a mispredicted branch, and two if LLVM unrolls the loop. It cannot, with a step
+    # that it does not know to be 1.
+    one, entry = np.uint64(pointers[0] + 1), np.uint64(pointers[first])
     last = np.uint64(len(values)) - one
     for row in range(first, end):
         stop, total = np.uint64(pointers[row + one]), values.dtype.type(0)
-        if stop - entry > LONG_ROW:
+        if stop - entry > np.uint64(LONG_ROW):
             wide = 0.0
             for i in range(entry, stop):
                 wide += values[i] * vector[columns[i]]
@@ -114,7 +115,7 @@ def _dot_run(
         while entry < stop:
             if ahead is not None:  # settled when compiling
                 _prefetch(vector, columns[min(entry + np.uint64(ahead), last)])
-            total += values[entry] * vector[columns[entry]]
+            total = _fma(values[entry], vector[columns[entry]], total)
             entry += one
         result[row] = total
 
@@ -210,6 +211,14 @@ def _dot_rows(typing: Any, columns: Any, left: Any, right: Any, row: Any, entry:
         return b.load(total)
 
     return left.dtype(columns, left, right, types.int64, types.int64), emit
+
+
+@intrinsic
+def _fma(typing: Any, first: Any, second: Any, addend: Any) -> Any:
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        return _RowCode(context, b, signature, args).fma(*args)
+
+    return addend(first, second, addend), emit
 
 
 @intrinsic

@@ -1,8 +1,10 @@
 """The union of two sorted patterns.
 
 Merging is a chain of unpredictable comparisons, so it is done once, without branches, and leaves
-an `origin` byte for each entry of the union. Columns and values then follow those bytes.
+an `origin` byte for each entry of the union. Values then follow those bytes.
 """
+
+import itertools
 
 import numpy as np
 from numba import prange
@@ -17,20 +19,22 @@ PIECE = 1 << 14
 
 def unite(left: Rows, right: Rows) -> tuple[Rows, Array]:
     """The row-by-row union, and for each of its entries the sides that hold it."""
-    if not len(left.columns) or not len(right.columns):
-        rows, side = (left, LEFT) if len(left.columns) else (right, RIGHT)
-        return rows, np.full(len(rows.columns), side, np.uint8)
     most = left.pointers + right.pointers
     cuts = np.searchsorted(most, np.linspace(0, most[-1], get_num_threads() + 1))
     cuts[-1] = len(most) - 1
-    marks, pointers = empty((int(most[-1]),), np.uint8), empty(most.shape, np.int64)
-    counts = np.zeros(len(cuts), np.int64)
-    _merge(*left, *right, cuts, marks, pointers, counts)
-    starts = np.cumsum(counts)
-    origin, columns = (empty((int(starts[-1]),), t) for t in (np.uint8, left.columns.dtype))
+    origin, columns = (empty((int(most[-1]),), t) for t in (np.uint8, left.columns.dtype))
+    pointers = empty(most.shape, np.int64)
     pointers[0] = 0
-    _collect(*left, *right, cuts, marks, starts, pointers, origin, columns)
-    return Rows(pointers, columns), origin
+    _merge(*left, *right, cuts, pointers, columns, origin)
+    end = 0
+    for first, last in itertools.pairwise(np.unique(cuts)):  # each thread left room to spare
+        start, stop = most[first], pointers[last]
+        if start > end:
+            for array in columns, origin:
+                array[end : end + stop - start] = array[start:stop]
+            pointers[first + 1 : last + 1] -= start - end
+        end += stop - start
+    return Rows(pointers, columns[:end]), origin[:end]
 
 
 def expand(values: Array, origin: Array, side: int) -> Array:
@@ -55,51 +59,28 @@ def _merge(
     right_pointers: Array,
     right: Array,
     cuts: Array,
-    marks: Array,
     pointers: Array,
-    counts: Array,
+    columns: Array,
+    origin: Array,
 ) -> None:
     one = np.uint64(1)  # unsigned indices skip Numba's test for negative ones
     for part in prange(len(cuts) - 1):
         i, j = np.uint64(left_pointers[cuts[part]]), np.uint64(right_pointers[cuts[part]])
-        first = slot = i + j
+        slot = i + j
         for row in range(cuts[part], cuts[part + 1]):
             i_stop, j_stop = np.uint64(left_pointers[row + 1]), np.uint64(right_pointers[row + 1])
-            while (i < i_stop) | (j < j_stop):
-                a = left[i] if i < i_stop else np.iinfo(np.int64).max
-                b = right[j] if j < j_stop else np.iinfo(np.int64).max
+            while (i < i_stop) & (j < j_stop):
+                a, b = left[i], right[j]
                 from_left, from_right = np.uint64(a <= b), np.uint64(b <= a)
-                marks[slot] = from_left | from_right << one
+                columns[slot], origin[slot] = min(a, b), from_left | from_right << one
                 i, j, slot = i + from_left, j + from_right, slot + one
-            pointers[row + 1] = slot - first
-        counts[part + 1] = slot - first
-
-
-@parallel
-def _collect(
-    left_pointers: Array,
-    left: Array,
-    right_pointers: Array,
-    right: Array,
-    cuts: Array,
-    marks: Array,
-    starts: Array,
-    pointers: Array,
-    origin: Array,
-    columns: Array,
-) -> None:
-    """Both sides hold an entry or more, so a clamped index can always be read."""
-    one, i_last, j_last = np.uint64(1), np.uint64(len(left) - 1), np.uint64(len(right) - 1)
-    for part in prange(len(cuts) - 1):
-        i, j = np.uint64(left_pointers[cuts[part]]), np.uint64(right_pointers[cuts[part]])
-        source = i + j
-        for slot in range(np.uint64(starts[part]), np.uint64(starts[part + 1])):
-            mark = np.uint64(marks[source])
-            a, b = left[min(i, i_last)], right[min(j, j_last)]
-            origin[slot], columns[slot] = mark, b + (a - b) * np.int64(mark & one)
-            i, j, source = i + (mark & one), j + (mark >> one), source + one
-        for row in range(cuts[part], cuts[part + 1]):
-            pointers[row + 1] += starts[part]
+            while i < i_stop:
+                columns[slot], origin[slot] = left[i], LEFT
+                i, slot = i + one, slot + one
+            while j < j_stop:
+                columns[slot], origin[slot] = right[j], RIGHT
+                j, slot = j + one, slot + one
+            pointers[row + 1] = slot
 
 
 @parallel
