@@ -98,7 +98,7 @@ class Trainer:
         # Detecting in a frame costs about a third of training on it.
         validation_steps = len(self.validation.dataset.ids) / settings.batch_size / 3
         recent: deque[tuple[float, float]] = deque(maxlen=RECENT_STEPS)
-        step_seconds = math.inf
+        first_step, step_seconds = progress.step + 1, math.inf
         with Meter("training") as meter:
             while (done := self.share_done()) < 1:
                 began, due = time.monotonic(), math.floor(done * settings.validations)
@@ -110,9 +110,11 @@ class Trainer:
                 self.schedule.apply(self.optimizer, done)
                 figures = self._step(next(batches), folder)
                 seconds = time.monotonic() - began
-                if settings.minutes is not None and recent:  # the first step may have compiled
-                    progress.seconds += seconds
                 log.scalars(progress.step, {**figures, "train/step_seconds": seconds})
+                if progress.step == first_step:  # it may have compiled, so its time tells nothing
+                    continue
+                if settings.minutes is not None:
+                    progress.seconds += seconds
                 recent.append((seconds, figures["loss/total"]))
                 step_seconds, loss = np.median(recent, axis=0)
                 left = settings.seconds_left(progress.step, progress.seconds, frames, step_seconds)
