@@ -127,7 +127,15 @@ def require_agreement(ours, theirs):
 def effort(name, entries):
     """Rounds and repeats: the shorter a call, the more the machine's noise needs averaging."""
     work = entries * {"mv": 1, "add": 10, "times_csr": 300}.get(name, 100)
-    return (9, 9) if work <= 10**7 else (3, 3) if work <= 3 * 10**8 else (1, 3)
+    return (
+        (15, 50)
+        if work <= 10**6
+        else (9, 9)
+        if work <= 10**7
+        else (3, 3)
+        if work <= 3 * 10**8
+        else (1, 3)
+    )
 
 
 def main():
