@@ -59,13 +59,22 @@ def square_matrix():
     )
 
 
-def square_image():
+def image():
+    """Made anew for each layer, since a tensor keeps the kernel maps that start from it."""
     indices = rng.integers([[1], [10**6], [10**6]], size=(3, 10**6))
-    x = random_coo(indices, (1, 10**6, 10**6), 1)
-    yield from (layer(x) for layer in (nn.SubmConv2D(1, 1, 3), nn.BatchNorm(1)))
-    yield nn.InverseConv2D(1, 1, 3, 2, 1)(nn.Conv2D(1, 1, 3, 2, 1)(x), x)
-    yield nn.Conv2DTranspose(1, 1, 2, 2)(x)
-    yield S.concat([x, x])
+    return random_coo(indices, (1, 10**6, 10**6), 1)
+
+
+def square_image():
+    layers = nn.SubmConv2D(1, 1, 3), nn.Conv2D(1, 1, 3, 2, 1), nn.Conv2DTranspose(1, 1, 2, 2)
+    yield from (layer(image()) for layer in layers)
+    yield nn.BatchNorm(1)(image())
+    yield S.concat([image(), image()])
+
+
+def dilating_conv():
+    """The sites are isolated, so the result has nine times as many."""
+    yield nn.Conv2D(1, 1, 3)(image())
 
 
 def kitti_grids():
@@ -102,7 +111,7 @@ def measure(case):
 
 
 if __name__ == "__main__":
-    for case in square_matrix, square_image, kitti_grids:
+    for case in square_matrix, square_image, dilating_conv, kitti_grids:
         process = multiprocessing.get_context("spawn").Process(target=measure, args=[case])
         process.start()
         process.join()

@@ -101,9 +101,7 @@ def _dot_run(
     first: np.uint64,
     end: np.uint64,
 ) -> None:
-    # A row's end is a mispredicted branch, and two if LLVM unrolls the loop. It cannot, with a step
-    # that it does not know to be 1.
-    one, entry = np.uint64(pointers[0] + 1), np.uint64(pointers[first])
+    one, entry = np.uint64(1), np.uint64(pointers[first])
     last = np.uint64(len(values)) - one
     for row in range(first, end):
         stop, total = np.uint64(pointers[row + one]), values.dtype.type(0)
@@ -115,7 +113,7 @@ def _dot_run(
         while entry < stop:
             if ahead is not None:  # settled when compiling
                 _prefetch(vector, columns[min(entry + np.uint64(ahead), last)])
-            total = _fma(values[entry], vector[columns[entry]], total)
+            total += values[entry] * vector[columns[entry]]
             entry += one
         result[row] = total
 
@@ -211,14 +209,6 @@ def _dot_rows(typing: Any, columns: Any, left: Any, right: Any, row: Any, entry:
         return b.load(total)
 
     return left.dtype(columns, left, right, types.int64, types.int64), emit
-
-
-@intrinsic
-def _fma(typing: Any, first: Any, second: Any, addend: Any) -> Any:
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        return _RowCode(context, b, signature, args).fma(*args)
-
-    return addend(first, second, addend), emit
 
 
 @intrinsic
