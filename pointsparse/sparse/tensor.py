@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pointsparse import sparse
+from pointsparse import kernels, sparse
 from pointsparse.core.autograd import is_recording
 from pointsparse.core.ops import scatter
 from pointsparse.core.tensor import AnyLayout, Shape, Tensor, as_tensor
@@ -82,7 +82,8 @@ class SparseTensor(AnyLayout):
     def indices(self) -> Tensor:
         """`[sparse_dim, nnz]`, of a COO tensor."""
         self._require("coo", "indices")
-        return self._indices(self.pattern.coordinates, max(self.pattern.shape))
+        coordinates = kernels.to_coordinates(self.pattern.keys, self.pattern.shape)
+        return self._indices(coordinates, max(self.pattern.shape))
 
     def crows(self) -> Tensor:
         """The row pointers of a CSR tensor. Each batch has its own run, which starts at 0."""
@@ -94,7 +95,7 @@ class SparseTensor(AnyLayout):
 
     def cols(self) -> Tensor:
         self._require("csr", "cols")
-        return self._indices(self.pattern.rows.columns, max(self.nnz() + 1, self.shape[-1]))
+        return self._indices(self.pattern.rows.columns.copy(), max(self.nnz() + 1, self.shape[-1]))
 
     def values(self) -> Tensor:
         """`[nnz, *dense dims]`. Gradients flow through it."""
@@ -246,10 +247,10 @@ class SparseTensor(AnyLayout):
         return x.like(x.pattern, x.values(), layout)
 
     def _indices(self, indices: Array, stop: int) -> Tensor:
-        """A copy in the index type, or in int64 if a reshape, say, has outgrown that."""
+        """In the index type, or in int64 if a reshape, say, has outgrown that."""
         largest = np.iinfo(self.index_dtype.name).max
         fits = stop - 1 <= largest or (self.layout == "coo" and indices.max(initial=0) <= largest)
-        return Tensor(indices.astype(self.index_dtype if fits else np.int64))
+        return Tensor(indices.astype(self.index_dtype if fits else np.int64, copy=False))
 
 
 def canonical(x: SparseTensor) -> SparseTensor:

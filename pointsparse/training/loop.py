@@ -118,7 +118,7 @@ class Trainer:
                 recent.append((seconds, figures["loss/total"]))
                 step_seconds, loss = np.median(recent, axis=0)
                 left = settings.seconds_left(progress.step, progress.seconds, frames, step_seconds)
-                meter.show(done, left, f"step {progress.step}  loss {loss:.3f}")
+                meter.show(self.share_done(), left, f"step {progress.step}  loss {loss:.3f}")
 
     def _step(self, frames: Sequence[Frame], folder: Path) -> Mapping[str, float]:
         """One update, unless anything about it is not finite. Returns the figures to log."""

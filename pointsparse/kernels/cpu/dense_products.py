@@ -108,6 +108,8 @@ def _dot_run(
         if stop - entry > np.uint64(LONG_ROW):
             wide = 0.0
             for i in range(entry, stop):
+                if ahead is not None:
+                    _prefetch(vector, columns[min(i + np.uint64(ahead), last)])
                 wide += values[i] * vector[columns[i]]
             entry, total = stop, values.dtype.type(wide)
         while entry < stop:
