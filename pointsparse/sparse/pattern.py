@@ -18,7 +18,7 @@ class Pattern:
     """Coordinates in `shape`, as row-major int64 `keys` or as compressed `rows`. It never changes.
 
     A *canonical* pattern is sorted and has no repeats. Operations take and return canonical ones;
-    only constructors, which keep entries as given, make others.
+    others come from constructors, which keep entries as given, or are about to be merged.
     """
 
     def __init__(self, entries: Array | Rows, shape: Sequence[int], canonical: bool = True) -> None:

@@ -70,20 +70,20 @@ class KittiDataset:
         if split == "trainval":
             return sorted({*self._frames("train"), *self._frames("val")})
         present = [scan.stem for scan in list_scans(self._scans)]
-        if split == "test":
+        if self._labels is None:
             return present
         if split not in ("train", "val"):
             raise InputError(f"{listed}: no such split; make it, or use train, val, trainval, test")
         # A list for the other split alone must not share frames with the usual one.
         other = listed.with_stem("val" if split == "train" else "train")
         members = usual_split(split) - set(read_split(other) if other.is_file() else ())
-        self._warn_of_gaps(split, members, set(present))
+        labelled = {path.stem for path in list_files(self._labels, ".txt")}
+        self._warn_of_gaps(split, labelled & members, set(present))
         return [frame for frame in present if frame in members]
 
-    def _warn_of_gaps(self, split: str, members: set[str], present: set[str]) -> None:
+    def _warn_of_gaps(self, split: str, expected: set[str], present: set[str]) -> None:
         warn = logging.getLogger("pointsparse").warning
-        labelled = {path.stem for path in list_files(self._folder("label_2"), ".txt")}
-        if missing := (labelled & members) - present:
+        if missing := expected - present:
             warn(f"Warning: {len(missing)} labelled {split} frames have no scan in {self._scans}.")
         if split == "train" and (strays := present - usual_split("train") - usual_split("val")):
             warn(
