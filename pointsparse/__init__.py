@@ -11,9 +11,11 @@ from pointsparse.errors import InputError
 from pointsparse.kernels.cpu.jit import get_num_threads, set_num_threads
 from pointsparse.models.checkpoint import load
 from pointsparse.models.detector import Detector
+from pointsparse.models.stages import Activations
 from pointsparse.sparse.gradcheck import gradcheck
 
 __all__ = [
+    "Activations",
     "Detections",
     "Detector",
     "Function",

@@ -50,3 +50,15 @@ def track(items: Sequence[T], title: str) -> Iterator[T]:
             yield item
             left = (time.monotonic() - started) / done * (len(items) - done)
             meter.show(done / len(items), left, f"{done}/{len(items)}")
+
+
+def align(rows: Sequence[Sequence[str]], left: int) -> list[str]:
+    """Pad columns to one width; the first `left` of them are text, and the rest figures."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if index < left else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in rows
+    ]

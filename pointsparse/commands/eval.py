@@ -25,7 +25,7 @@ from pointsparse.data.kitti.objects import KittiObjects, no_objects, read_labels
 from pointsparse.data.kitti.splits import TEST_FRAMES, read_split
 from pointsparse.errors import InputError, require
 from pointsparse.evaluation.kitti import score_kitti
-from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, evaluate
+from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, score
 from pointsparse.evaluation.tables import format_scores
 from pointsparse.files import list_files, write_atomically, write_json
 from pointsparse.models.checkpoint import load
@@ -66,7 +66,8 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     if isinstance(dataset, KittiDataset) and not dataset.labelled:
         return _submit(settings, detector, dataset)
     folder = settings.claim_output("eval", [METRICS, RESULTS])
-    scores = evaluate(detector, dataset, settings.eval.iou)
+    sightings = detect_all(detector, dataset)
+    scores = score(sightings, dataset, detector.sensor, settings.eval.iou)
     if scores.results:
         _write_results(folder, dataset.ids, scores.results)
     _report(folder, f"{settings.checkpoint} on {len(dataset.ids)} {kind} {split} frames", scores)
@@ -102,7 +103,7 @@ def _text_files(key: str, folder: Path) -> dict[str, Path]:
 def _submit(settings: Settings, detector: Detector, dataset: KittiDataset) -> None:
     folder = settings.claim_output("eval", [SUBMISSION, RESULTS])
     detected = enumerate(detect_all(detector, dataset))
-    results = [dataset.camera(index).to_results(found) for index, (_, found) in detected]
+    results = [dataset.camera(index).to_results(each.found) for index, each in detected]
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for path in _write_results(folder, dataset.ids, results):

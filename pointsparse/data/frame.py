@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
+
 from pointsparse.geometry.boxes import points_in_boxes
 from pointsparse.kernels import Array
 
@@ -36,6 +38,10 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    @classmethod
+    def none(cls) -> "Detections":
+        return cls(np.zeros((0, 7), np.float32), np.zeros(0, np.float32), [])
 
 
 class Dataset(Protocol):

@@ -1,6 +1,7 @@
 """Average precision that needs no camera."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,21 @@ from pointsparse.geometry.boxes import ious
 from pointsparse.kernels import Array
 
 MIN_POINTS = 5
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One frame's labels beside what was found in it. It is small, as it holds no points."""
+
+    id: str
+    boxes: Array  # [M, 7]
+    labels: Array  # [M] class names
+    point_counts: Array  # [M]
+    found: Detections
+
+    @classmethod
+    def of(cls, frame: Frame, found: Detections) -> "Sighting":
+        return cls(frame.id, frame.boxes, frame.labels, frame.point_counts(), found)
 
 
 class LidarScorer:
@@ -28,8 +44,9 @@ class LidarScorer:
             (name, metric): [] for name in sensor.classes for metric in ("3d", "bev")
         }
 
-    def add(self, frame: Frame, found: Detections) -> None:
-        counted = self._grid.contains(frame.boxes) & (frame.point_counts() >= MIN_POINTS)
+    def add(self, frame: Sighting) -> None:
+        found = frame.found
+        counted = self._grid.contains(frame.boxes) & (frame.point_counts >= MIN_POINTS)
         found_labels = np.array(found.labels, str)
         for name, limit in self._limits.items():
             truth, mine = frame.labels == name, found_labels == name

@@ -1,15 +1,16 @@
 """Running a detector over a dataset, and scoring what it finds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from pointsparse.console import track
-from pointsparse.data.frame import Dataset, Detections, Frame
+from pointsparse.data.frame import Dataset
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.kitti.objects import KittiObjects
+from pointsparse.data.sensor import Sensor
 from pointsparse.evaluation.kitti import KittiScores, score_kitti
-from pointsparse.evaluation.lidar import LidarScorer
+from pointsparse.evaluation.lidar import LidarScorer, Sighting
 from pointsparse.models.detector import Detector
 
 METRICS = "metrics.json"
@@ -34,20 +35,24 @@ class Scores:
         return content
 
 
-def evaluate(detector: Detector, dataset: Dataset, iou_limits: Mapping[str, float]) -> Scores:
-    """Score every frame of `dataset` by each protocol that applies to it."""
-    lidar, found = LidarScorer(detector.sensor, iou_limits), []
-    for frame, detections in detect_all(detector, dataset):
-        lidar.add(frame, detections)
-        found.append(detections)
+def score(
+    sightings: Sequence[Sighting], dataset: Dataset, sensor: Sensor, iou_limits: Mapping[str, float]
+) -> Scores:
+    """Score the sightings of every frame of `dataset`, by each protocol that applies to it."""
+    lidar = LidarScorer(sensor, iou_limits)
+    for sighting in sightings:
+        lidar.add(sighting)
     if not isinstance(dataset, KittiDataset):
         return Scores(lidar.scores())
-    results = [dataset.camera(index).to_results(each) for index, each in enumerate(found)]
-    labels = [dataset.objects(index) for index in range(len(found))]
+    results = [dataset.camera(index).to_results(each.found) for index, each in enumerate(sightings)]
+    labels = [dataset.objects(index) for index in range(len(sightings))]
     return Scores(lidar.scores(), score_kitti(labels, results), results)
 
 
-def detect_all(detector: Detector, dataset: Dataset) -> Iterator[tuple[Frame, Detections]]:
-    for index in track(range(len(dataset.ids)), "detecting"):
-        frame = dataset[index]
-        yield frame, detector.detect(frame.points)
+def detect_all(
+    detector: Detector, dataset: Dataset, indices: Sequence[int] | None = None
+) -> list[Sighting]:
+    """Detect in the frames at `indices`, or in all."""
+    indices = range(len(dataset.ids)) if indices is None else indices
+    frames = (dataset[index] for index in track(indices, "detecting"))
+    return [Sighting.of(frame, detector.detect(frame.points)) for frame in frames]

@@ -1,7 +1,6 @@
 """Scores as text. Each figure stands beside its metric, IoU, difficulty and label count."""
 
-from collections.abc import Sequence
-
+from pointsparse.console import align
 from pointsparse.evaluation.kitti import DIFFICULTIES, IOU_LIMITS, RECALL_STEPS, KittiScores
 from pointsparse.evaluation.lidar import MIN_POINTS
 from pointsparse.evaluation.scoring import Scores
@@ -18,7 +17,7 @@ def format_scores(scores: Scores) -> str:
             + [f"{row[metric]:.2f}" if row["count"] else "-" for metric in ("bev", "3d")]
             for name, row in scores.lidar.items()
         ]
-        lines += _align([["class", "IoU", "labels", "BEV AP", "3-D AP"], *rows], left=1)
+        lines += align([["class", "IoU", "labels", "BEV AP", "3-D AP"], *rows], left=1)
     return "\n".join(lines)
 
 
@@ -41,19 +40,7 @@ def _kitti_lines(kitti: KittiScores) -> list[str]:
             figures = [f"{ap['R40'][level]:.2f} / {ap['R11'][level]:5.2f}" for ap in curves]
             rows.append([name, difficulty, f"{limit:g}", f"{'*' * (count <= RECALL_STEPS)}{count}"])
             rows[-1] += figures
-    lines = ["KITTI AP (%), as R40 / R11", *_align(rows, left=2)]
+    lines = ["KITTI AP (%), as R40 / R11", *align(rows, left=2)]
     if any(count <= RECALL_STEPS for counts in kitti.counts.values() for count in counts):
         lines.append("* With n <= 40 labels, even perfect results get an R40 of only (n - 1) / 40.")
     return [*lines, ""]
-
-
-def _align(rows: Sequence[Sequence[str]], left: int) -> list[str]:
-    """Pad columns to one width; the first `left` of them are text, and the rest figures."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if index < left else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    ]

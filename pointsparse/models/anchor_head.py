@@ -1,7 +1,8 @@
 """SECOND's anchor head, with its targets, loss and decoding."""
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +15,12 @@ from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.sensor import Sensor
 from pointsparse.errors import fraction, is_count, require
 from pointsparse.geometry.boxes import nms
+from pointsparse.geometry.lattice import Lattice
 from pointsparse.kernels import Array
 from pointsparse.models.anchors import Anchors, decode, encode
+from pointsparse.models.stages import Stage, every_cell
 from pointsparse.nn.functional import cross_entropy, sigmoid_focal_loss, smooth_l1
+from pointsparse.sparse.tensor import SparseTensor
 
 PRIOR = 0.01  # the score that every anchor starts with
 BOX_WEIGHT, DIRECTION_WEIGHT = 2.0, 0.2
@@ -87,11 +91,29 @@ class AnchorHead(nn.Module):
         if (bias := self.classify.bias) is not None:
             bias.set_value(np.full(bias.shape, math.log(PRIOR / (1 - PRIOR))))
 
+    def stage(self, lattice: Lattice) -> Stage:
+        """A cell's features are the class logits, the residuals, then the direction logits."""
+        widths = [self.anchors.per_cell * n for n in (len(self.classes), 7, 2)]
+
+        def join(predictions: AnchorPredictions) -> SparseTensor:
+            parts = (x.reshape((1, *lattice.shape, -1)) for x in vars(predictions).values())
+            return every_cell(ops.concat(list(parts), axis=-1))
+
+        def split(sites: SparseTensor) -> AnchorPredictions:
+            cells, ends = sites.to_dense(), itertools.pairwise(np.cumsum([0, *widths]).tolist())
+            return self._per_anchor(cells[..., start:stop] for start, stop in ends)
+
+        return Stage("head", self, lattice, sum(widths), join, split)
+
     def forward(self, features: Tensor) -> AnchorPredictions:
-        batch, height, width, _ = features.shape
-        shape = (batch, height * width * self.anchors.per_cell, -1)
-        layers = (self.classify, self.locate, self.orient)
-        return AnchorPredictions(*(layer(features).reshape(shape) for layer in layers))
+        return self._per_anchor(f(features) for f in (self.classify, self.locate, self.orient))
+
+    def _per_anchor(self, maps: Iterable[Tensor]) -> AnchorPredictions:
+        per_cell = self.anchors.per_cell
+        anchors = len(self.anchors.xs) * len(self.anchors.ys) * per_cell
+        return AnchorPredictions(
+            *(x.reshape((len(x), anchors, x.shape[-1] // per_cell)) for x in maps)
+        )
 
     def targets(self, frames: Sequence[Frame]) -> AnchorTargets:
         matches, boxes, labels = [], [], []
@@ -137,6 +159,21 @@ class AnchorHead(nn.Module):
     def decode(
         self, predictions: AnchorPredictions, frame: int, score_threshold: float | None = None
     ) -> Detections:
+        return self._select(predictions, frame, score_threshold)[0]
+
+    def score_logit(
+        self, predictions: AnchorPredictions, box: Array, score_threshold: float | None
+    ) -> Tensor:
+        """The logit behind the first frame's detection that is nearest to `box`."""
+        found, anchors = self._select(predictions, 0, score_threshold)
+        index = int(np.abs(found.boxes - box).sum(axis=1).argmin())
+        number = self.classes.index(found.labels[index])
+        return predictions.class_logits[0, int(anchors[index]), number]
+
+    def _select(
+        self, predictions: AnchorPredictions, frame: int, score_threshold: float | None
+    ) -> tuple[Detections, Array]:
+        """The detections, and the anchor of each."""
         threshold = self.score_threshold if score_threshold is None else score_threshold
         logits = predictions.class_logits.array[frame]
         scores = ops.sigmoid(Tensor(np.maximum.reduce(list(logits.T)))).array
@@ -147,7 +184,9 @@ class AnchorHead(nn.Module):
         boxes = decode(residuals, directions, self.anchors.boxes(chosen))
         kept = nms(boxes, scores[chosen], self.nms_iou, self.max_boxes)
         labels = [self.classes[number] for number in logits[chosen[kept]].argmax(axis=1)]
-        return Detections(boxes[kept].astype(np.float32), scores[chosen[kept]], labels)
+        return Detections(boxes[kept].astype(np.float32), scores[chosen[kept]], labels), chosen[
+            kept
+        ]
 
 
 def _positions(cells: int, stride: int, placement: str) -> Array:

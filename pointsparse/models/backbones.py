@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
-from pointsparse import nn
+import numpy as np
+
+from pointsparse import kernels, nn
 from pointsparse.core.ops import scatter
-from pointsparse.core.tensor import Tensor
 from pointsparse.errors import counts
+from pointsparse.geometry.lattice import Lattice
 from pointsparse.models.blocks import Block
-from pointsparse.nn.window import Sizes
+from pointsparse.models.stages import Stage
+from pointsparse.nn.window import Sizes, Window
 from pointsparse.sparse.nn import BatchNorm, Conv3D, SubmConv3D
+from pointsparse.sparse.pattern import Pattern
 from pointsparse.sparse.tensor import SparseTensor
 
 
@@ -36,19 +40,28 @@ class SecondBackbone(nn.Module):
         self.depth = 16 * levels + 9
         self.bev_channels = levels * c5
 
-    def forward(self, x: SparseTensor) -> SparseTensor:
-        for stage in self.stage1, self.stage2, self.stage3, self.stage4, self.stage5:
-            x = stage(x)
-        return x
+    def stages(self, lattice: Lattice) -> list[Stage]:
+        stages = []
+        for number in range(1, 6):
+            layers = getattr(self, f"stage{number}")
+            first = layers[0].conv
+            if isinstance(first, Conv3D):
+                window = (first.weight.shape[:-2], first.stride, first.padding)
+                lattice = lattice.through(Window.sliding(lattice.shape, *window))
+            stages.append(Stage(f"backbone.stage{number}", layers, lattice, first.weight.shape[-1]))
+        return stages
 
 
-def birds_eye_view(x: SparseTensor) -> Tensor:
-    """Sparse `[B, D, H, W, C]` to dense `[B, H, W, C * D]`; channel `c * D + z` is level z of c."""
+def birds_eye_view(x: SparseTensor) -> SparseTensor:
+    """`[B, D, H, W, C]` to `[B, H, W, C * D]`, in which channel `c * D + z` is level z of c."""
     batch, depth, height, width, channels = x.shape
     sample, z, y, column = x.pattern.coordinates
-    shape = (batch, height, width, channels, depth)
-    stacked = scatter(x.values(), (sample, y, column, slice(None), z), shape)
-    return stacked.reshape((batch, height, width, channels * depth))
+    listed = kernels.to_keys([sample, y, column], (batch, height, width))
+    keys = kernels.distinct_keys(listed.copy())
+    index = (np.searchsorted(keys, listed), slice(None), z)
+    stacked = scatter(x.values(), index, (len(keys), channels, depth))
+    rows = stacked.reshape((len(keys), channels * depth))
+    return SparseTensor(Pattern(keys, (batch, height, width)), rows)
 
 
 def _strided(before: int, after: int, kernel: Sizes, stride: Sizes, padding: Sizes) -> Conv3D:

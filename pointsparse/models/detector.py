@@ -1,7 +1,8 @@
 """From points to boxes."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,12 @@ from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.points import MAX_POINTS
 from pointsparse.data.sensor import Sensor
 from pointsparse.errors import InputError, fraction, require
+from pointsparse.geometry.lattice import Lattice
 from pointsparse.kernels import Array
 from pointsparse.models.backbones import birds_eye_view
 from pointsparse.models.parts import PARTS, build_part
+from pointsparse.models.stages import Stage
+from pointsparse.models.summary import summarize
 from pointsparse.sparse.tensor import SparseTensor
 
 MAX_MAP_VALUES = 2**28  # in one frame's bird's-eye map: 1 GB
@@ -51,9 +55,30 @@ class Detector(nn.Module):
     def classes(self) -> tuple[str, ...]:
         return self.sensor.classes
 
+    @property
+    def device(self) -> str:
+        return self.parameters()[0].device
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """The names that `run` takes, in the order of computing."""
+        return ("points", *(stage.name for stage in self.chain()), "detections")
+
+    def chain(self) -> list[Stage]:
+        """The stages between the points and the detections."""
+        grid = self.sensor.grid
+        lattice = Lattice.of_voxels(grid, self._volume)
+        encode = functools.partial(self.encoder, volume=self._volume)
+        stages = [Stage("voxels", encode, lattice, self.encoder.channels)]
+        stages += self.backbone.stages(lattice)
+        plan = stages[-1].lattice.from_above(grid)
+        stages.append(Stage("bev", birds_eye_view, plan, self.backbone.bev_channels))
+        stages.append(self.neck.stage(plan))
+        return [*stages, self.head.stage(stages[-1].lattice)]
+
     def forward(self, scans: Sequence[Array]) -> Any:
         """The head's raw predictions for a batch of float32 `[N, 4]` scans."""
-        return self._predict(self.encoder(scans, self._volume))
+        return functools.reduce(lambda x, stage: stage.step(x), self.chain(), scans)
 
     def loss(self, frames: Sequence[Frame]) -> dict[str, Tensor]:
         """The terms of the training loss, by name."""
@@ -67,19 +92,70 @@ class Detector(nn.Module):
         Points that are not finite or lie outside the range are dropped. Columns past the fourth
         are ignored, and a missing intensity reads as 0.
         """
-        if self.training:
-            raise RuntimeError("call detector.eval() first: detecting would disturb its statistics")
-        if score_threshold is not None:
-            score_threshold = fraction("score_threshold", float(score_threshold))
-        with no_grad():
-            voxels = self.encoder([_as_scan(points)], self._volume)
-            if not voxels.nnz():
-                return Detections(np.zeros((0, 7), np.float32), np.zeros(0, np.float32), [])
-            found: Detections = self.head.decode(self._predict(voxels), 0, score_threshold)
+        fetched = self.run({"points": points}, ["detections"], score_threshold)
+        found: Detections = fetched["detections"]
         return found
 
-    def _predict(self, voxels: SparseTensor) -> Any:
-        return self.head(self.neck(birds_eye_view(self.backbone(voxels))))
+    @no_grad()
+    def run(
+        self,
+        feed: Mapping[str, Any],
+        fetch: Sequence[str] = ("detections",),
+        score_threshold: float | None = None,
+    ) -> dict[str, Any]:
+        """The stages in `fetch`, each computed from the nearest one in `feed` that precedes it.
+
+        `points` is an array, `detections` is what `detect` returns, and the rest are `Activations`.
+        """
+        self._require_eval()
+        if score_threshold is not None:
+            score_threshold = fraction("score_threshold", float(score_threshold))
+        fetch = [fetch] if isinstance(fetch, str) else list(fetch)
+        chain = {stage.name: stage for stage in self.chain()}
+        results = {name: feed[name] for name in fetch if name in feed}
+        x: Any = None
+        for name in _needed(("points", *chain, "detections"), feed, fetch):
+            if name == "points":
+                x = [_as_scan(feed[name])]
+            elif name == "detections":
+                empty = x is None
+                results[name] = (
+                    Detections.none() if empty else self.head.decode(x, 0, score_threshold)
+                )
+            elif name in feed:
+                x = chain[name].accept(feed[name], self.device)
+            else:
+                x = None if x is None else chain[name].step(x)
+                if isinstance(x, SparseTensor) and not x.nnz():
+                    x = None  # whatever the weights make of an empty scene, it holds no objects
+                if name in fetch:
+                    results[name] = chain[name].show(x)
+        return {name: results[name] for name in fetch}
+
+    @no_grad()
+    def summary(self, points: Array) -> str:
+        """A table of each stage's shape, sites, parameters, operations and time on this scan."""
+        self._require_eval()
+        return summarize(self.chain(), lambda x: self.head.decode(x, 0), _as_scan(points))
+
+    def _require_eval(self) -> None:
+        if self.training:
+            raise RuntimeError("call detector.eval() first: detecting would disturb its statistics")
+
+
+def _needed(stages: Sequence[str], feed: Collection[str], fetch: Sequence[str]) -> list[str]:
+    """The stages to compute, and the fed ones that they start from, in order."""
+    for name in *feed, *fetch:
+        require(name in stages, "a stage's name", name, f"one of {', '.join(stages)}")
+    needed: set[str] = set()
+    for name in (name for name in fetch if name not in feed):
+        way = stages[: stages.index(name) + 1]
+        starts = [position for position, earlier in enumerate(way) if earlier in feed]
+        if not starts:
+            choices = " or ".join(way[:-1] or way)
+            raise InputError(f"{name} cannot be computed from this feed; feed {choices}")
+        needed.update(way[starts[-1] :])
+    return [name for name in stages if name in needed]
 
 
 def _as_scan(points: Array) -> Array:

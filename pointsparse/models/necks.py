@@ -6,7 +6,11 @@ from pointsparse import nn
 from pointsparse.core.ops import concat
 from pointsparse.core.tensor import Tensor
 from pointsparse.errors import counts
+from pointsparse.geometry.lattice import Lattice
 from pointsparse.models.blocks import Block
+from pointsparse.models.stages import Stage, every_cell
+from pointsparse.nn.window import Window
+from pointsparse.sparse.tensor import SparseTensor
 
 
 class PyramidNeck(nn.Module):
@@ -43,8 +47,12 @@ class PyramidNeck(nn.Module):
             self.ups.append(Block(upsample, nn.BatchNorm))
             in_channels = width
 
-    def forward(self, x: Tensor) -> Tensor:
-        outputs = []
+    def stage(self, lattice: Lattice) -> Stage:
+        lattice = lattice.through(Window.sliding(lattice.shape, 3, self.stride, 1))
+        return Stage("neck", self, lattice, self.channels, every_cell, SparseTensor.to_dense)
+
+    def forward(self, bev: SparseTensor) -> Tensor:
+        x, outputs = bev.to_dense(), []
         for level, up in zip(self.levels, self.ups, strict=True):
             x = level(x)
             outputs.append(up(x))

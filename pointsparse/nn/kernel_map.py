@@ -1,5 +1,8 @@
 """The one convolution: `y[o] += x[i] @ w[k]` over a kernel map of `(i, o, k)`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 
 from pointsparse import kernels
@@ -8,6 +11,19 @@ from pointsparse.kernels import Array
 from pointsparse.nn.window import Window
 
 MAX_ROWS = 2**31 - 1
+
+_operations: ContextVar[list[int] | None] = ContextVar("operations", default=None)
+
+
+@contextmanager
+def counting_operations() -> Iterator[list[int]]:
+    """Lists the multiplications and additions of each convolution that this thread runs."""
+    counts: list[int] = []
+    token = _operations.set(counts)
+    try:
+        yield counts
+    finally:
+        _operations.reset(token)
 
 
 class KernelMap:
@@ -65,5 +81,7 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, kernel_map: KernelM
             gradients[2] = kernels.channel_sums(gradient)
         return gradients
 
+    if (counts := _operations.get()) is not None:
+        counts.append(2 * int((kernel_map.table >= 0).sum()) * in_channels * out_channels)
     y = kernels.convolve(rows, taps, None if bias is None else bias.array, kernel_map.pairs)
     return record(y, [x, weight, bias], backward)

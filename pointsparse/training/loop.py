@@ -16,7 +16,7 @@ from pointsparse.core.autograd import no_grad
 from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.loader import Loader
 from pointsparse.errors import InputError
-from pointsparse.evaluation.scoring import METRICS, Scores, evaluate
+from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, score
 from pointsparse.evaluation.tables import summarise_scores
 from pointsparse.files import write_json
 from pointsparse.models.blocks import NORM_MOMENTUM
@@ -158,7 +158,9 @@ class Trainer:
                 self._average_statistics(seen)
                 self.detector.train()([frame.points for frame in self.loader.batch(step)])
         self._save(folder)  # first, so that a failure in scoring loses nothing
-        scores = evaluate(self.detector.eval(), self.validation.dataset, self.validation.iou_limits)
+        dataset, limits = self.validation.dataset, self.validation.iou_limits
+        sightings = detect_all(self.detector.eval(), dataset)
+        scores = score(sightings, dataset, self.detector.sensor, limits)
         log.scores(self.progress.step, scores)
         self.progress.validations = number
         if self.validation.unseen and scores.mean_3d() > self.progress.best:

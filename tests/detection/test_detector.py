@@ -19,7 +19,8 @@ def test_full_recipe_has_the_size_and_shapes_of_second():
     assert sum(p.array.size for p in detector.parameters()) == sparse + dense + norms + 513 * 72
     voxels = detector.encoder([np.float32([[5, 0, 0, 0]])], detector._volume)
     assert voxels.shape == (1, 41, 1600, 1408, 4)
-    assert birds_eye_view(detector.backbone(voxels)).shape == (1, 200, 176, 256)
+    assert detector.chain()[6].lattice.shape == (200, 176)
+    assert detector.chain()[6].channels == 256
 
 
 def test_the_encoder_averages_the_first_five_points_of_a_voxel():
@@ -32,7 +33,7 @@ def test_the_encoder_averages_the_first_five_points_of_a_voxel():
 
 def test_birds_eye_channels_interleave_the_levels():
     x = ps.sparse.sparse_coo_tensor([[0], [1], [2], [0]], [[5.0, 7.0]], (1, 2, 3, 1, 2))
-    assert birds_eye_view(x).numpy()[0, 2, 0].tolist() == [0, 5, 0, 7]
+    assert birds_eye_view(x).to_dense().numpy()[0, 2, 0].tolist() == [0, 5, 0, 7]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -44,14 +45,16 @@ def test_any_range_and_voxel_size_work_out_to_their_corners(seed):
     detector = make_detector(*SMALL_MODEL, *grid).eval()
     for corner in low + 1e-3, high - 1e-3:
         points = np.float32([[*corner, 0.5]])
-        assert detector.backbone(detector.encoder([points], detector._volume)).nnz()
+        assert len(detector.run({"points": points}, ["bev"])["bev"])
         assert len(detector.detect(points, score_threshold=0))
 
 
 def test_gradients_of_the_whole_loss_match_finite_differences(rng, monkeypatch):
     detector = make_detector(*SMALL_MODEL).to(dtype="float64")
     encode = detector.encoder.forward
-    monkeypatch.setattr(detector.encoder, "forward", lambda *a: encode(*a).to(dtype="float64"))
+    monkeypatch.setattr(
+        detector.encoder, "forward", lambda *a, **k: encode(*a, **k).to(dtype="float64")
+    )
     frames = [simulated_frame(1), simulated_frame(2)]
     sum(detector.loss(frames).values()).backward()
     for parameter in detector.parameters()[::3]:

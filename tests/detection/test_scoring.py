@@ -10,7 +10,7 @@ from pointsparse.data.frame import Frame
 from pointsparse.data.kitti.objects import KittiObjects
 from pointsparse.data.sensor import Sensor
 from pointsparse.evaluation.kitti import score_kitti
-from pointsparse.evaluation.lidar import LidarScorer
+from pointsparse.evaluation.lidar import LidarScorer, Sighting
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,9 @@ def lidar_scores(labels, detections, limits=None):
         "a", points, np.array([car(x) for x, _ in labels]), np.array(["Car"] * len(labels))
     )
     boxes, scores = (np.array([row[part] for row in detections]) for part in (0, 1))
-    scorer.add(frame, ps.Detections(boxes.reshape(-1, 7), scores, ["Car"] * len(scores)))
+    scorer.add(
+        Sighting.of(frame, ps.Detections(boxes.reshape(-1, 7), scores, ["Car"] * len(scores)))
+    )
     return scorer.scores()
 
 
