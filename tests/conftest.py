@@ -14,6 +14,21 @@ from pointsparse.commands import main
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail the CUDA tests with no GPU")
+
+
+@pytest.fixture(autouse=True)
+def no_gpu(monkeypatch):
+    """`device=auto` means the CPU, in this process and in those that it starts."""
+
+    def hidden():
+        raise RuntimeError("the tests hide the GPUs")
+
+    monkeypatch.setattr("pointsparse.kernels.devices.gpu_count", hidden)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():
@@ -79,7 +94,7 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def small_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    assert main(["train", *SMALL_RUN, "train.steps=4", f"output={folder}"]) == 0
+    assert main(["train", *SMALL_RUN, "train.steps=4", "device=cpu", f"output={folder}"]) == 0
     return folder
 
 

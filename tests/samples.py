@@ -18,6 +18,8 @@ SMALL_MODEL = [
     "model.head.score_threshold=0.005",
     "train.validations=1",
 ]
+# Small enough to run one GPU thread at a time.
+TINY_MODEL = [*SMALL_MODEL, "dataset.range=[4,-6.4,-3,16.8,6.4,1]", "model.neck.layers=[1,1]"]
 SMALL_RUN = [*SMALL_MODEL, "dataset.val_frames=2"]
 # A camera 0.3 m ahead of the LiDAR and 0.1 m below it.
 CALIBRATION = """\

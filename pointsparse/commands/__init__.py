@@ -3,13 +3,16 @@
 import importlib
 import logging
 import sys
+import time
 from collections.abc import Sequence
 
 from pointsparse.commands.config import describe_keys, read_request
 from pointsparse.commands.spelling import COMMANDS, Spelling
+from pointsparse.core import ranks
 from pointsparse.errors import InputError
 
 FAILED, INTERRUPTED = 1, 130
+GRACE_SECONDS = 2
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,9 +42,17 @@ def _run(name: str, overrides: Sequence[str], spelling: Spelling) -> int:
     try:
         command.run(read_request(name, command.Settings, overrides), spelling)
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return FAILED
+        return _fail(f"error: {error}", FAILED)
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return INTERRUPTED
+        return _fail("interrupted", INTERRUPTED)
     return 0
+
+
+def _fail(message: str, status: int) -> int:
+    job = ranks.joined()
+    if not job.leads:  # if the first rank fails alike, it ends this one before it repeats that
+        time.sleep(GRACE_SECONDS)
+        message = f"rank {job.rank}: {message}"
+    print(message, file=sys.stderr)
+    job.abort(status)
+    return status

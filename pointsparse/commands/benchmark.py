@@ -20,12 +20,14 @@ from pointsparse.commands.config import Request
 from pointsparse.commands.spelling import Spelling
 from pointsparse.commands.timing import median_seconds
 from pointsparse.console import console
+from pointsparse.core.device import check_precision
 from pointsparse.data.points import read_points
 from pointsparse.data.simulator.dataset import SimulatedDataset
 from pointsparse.errors import InputError, require
 from pointsparse.files import write_json
 from pointsparse.geometry.grid import VoxelGrid
 from pointsparse.kernels import Array
+from pointsparse.kernels.cpu import memory
 from pointsparse.kernels.cpu.jit import get_num_threads, set_num_threads
 from pointsparse.models.encoders import MeanEncoder
 from pointsparse.nn.kernel_map import KernelMap
@@ -44,7 +46,9 @@ class Settings(CommonSettings):
 
 def run(request: Request[Settings], spelling: Spelling) -> None:
     settings = request.settings
-    settings.choose_hardware()
+    settings.choose_threads()
+    require(settings.device in ("auto", "cpu"), "device", settings.device, "cpu for this suite")
+    check_precision(settings.precision, "cpu")
     require(settings.suite == "conv", "suite", settings.suite, "conv")
     points = read_points(settings.input) if settings.input else SimulatedDataset("val", 1)[0].points
     kernel_map = _third_stage_map(points)
@@ -81,14 +85,14 @@ def _third_stage_map(points: Array) -> KernelMap:
 def _contenders(kernel_map: KernelMap) -> dict[str, tuple[Callable[[], object], int]]:
     """Each piece of work, with the useful operations in it. Packing and allocation are timed."""
     rng, pairs = np.random.default_rng(0), kernel_map.pairs
-    x, gradient = (kernels.empty((kernel_map.inputs, CHANNELS), np.float32) for _ in range(2))
+    x, gradient = (memory.empty((kernel_map.inputs, CHANNELS), np.float32) for _ in range(2))
     x[...], gradient[...] = rng.standard_normal((2, *x.shape))
     weight = rng.standard_normal((len(kernel_map.table), CHANNELS, CHANNELS), np.float32)
     a, b, product = rng.standard_normal((3, SGEMM_SIZE, SGEMM_SIZE), np.float32)
     flop = 2 * CHANNELS**2 * len(pairs.sources)
     return {
         "sgemm": (lambda: np.matmul(a, b, out=product), 2 * SGEMM_SIZE**3),
-        "forward": (lambda: kernels.convolve(x, weight, None, pairs), flop),
+        "forward": (lambda: kernels.convolve(x, kernels.pack_filters(weight, None), pairs), flop),
         "input gradient": (lambda: kernel_map.input_gradient(gradient, weight), flop),
         "weight gradient": (lambda: kernels.weight_gradient(x, gradient, pairs, len(weight)), flop),
     }

@@ -6,23 +6,40 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from pointsparse.core.device import resolve_device
+from pointsparse.console import console
+from pointsparse.core.device import check_precision, choose_device
+from pointsparse.core.ranks import ALONE, Ranks
 from pointsparse.errors import InputError, require
-from pointsparse.kernels.cpu.jit import set_num_threads
+from pointsparse.kernels.cpu.jit import get_num_threads, set_num_threads
+from pointsparse.models.checkpoint import load
+from pointsparse.models.detector import Detector
 
 
 @dataclass
 class CommonSettings:
     output: Path | None = None
     device: str = "auto"
+    precision: str = "float32"
     threads: int | None = None
 
-    def choose_hardware(self) -> str:
-        """Set the thread count, and return the device."""
+    def choose_threads(self, ranks: Ranks = ALONE) -> None:
         if self.threads is not None:
             require(self.threads > 0, "threads", self.threads, "1 or more")
             set_num_threads(self.threads)
-        return resolve_device(self.device)
+        elif ranks.core_sharers > 1:
+            set_num_threads(max(1, get_num_threads() // ranks.core_sharers))
+
+    def choose_hardware(self, ranks: Ranks = ALONE) -> str:
+        """Set the thread count, and return the device."""
+        self.choose_threads(ranks)
+        device, no_gpu = choose_device(self.device, ranks.local_rank)
+        if no_gpu:
+            console.print(f"No usable GPU, so using the CPU: {no_gpu}.")
+        check_precision(self.precision, device)
+        return device
+
+    def load_detector(self, checkpoint: Path) -> Detector:
+        return load(checkpoint, self.choose_hardware(), self.precision)
 
     def claim_output(self, command: str, names: Iterable[str]) -> Path:
         """Make the output folder, in which none of the `names` to be written may exist yet."""

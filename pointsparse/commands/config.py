@@ -45,7 +45,8 @@ PATH_KEYS = {
 @dataclass(frozen=True)
 class Request(Generic[S]):
     settings: S
-    typed: Layer  # what the command line set
+    words: Sequence[str]  # the command line
+    typed: Layer  # what it set
 
     def refuse(self, prefixes: Sequence[str], reason: str) -> None:
         """Stop if a key was typed that would have no effect."""
@@ -78,7 +79,7 @@ def read_request(command: str, schema: type[S], words: Sequence[str]) -> Request
     for key, path in paths.items():
         *parents, name = key.split(".")
         setattr(reduce(getattr, parents, settings), name, path)
-    return Request(settings, typed)
+    return Request(settings, words, typed)
 
 
 def describe_keys(command: str, schema: type[Any]) -> str:

@@ -21,7 +21,6 @@ from pointsparse.console import console, track
 from pointsparse.data.frame import Detections
 from pointsparse.data.points import check_scan, list_scans, read_points
 from pointsparse.errors import InputError, fraction
-from pointsparse.models.checkpoint import load
 
 
 @dataclass
@@ -37,7 +36,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
         raise InputError("give checkpoint=FILE, and input= with a scan or a folder of scans")
     if settings.score_threshold is not None:
         fraction("score_threshold", settings.score_threshold)
-    detector = load(settings.checkpoint, settings.choose_hardware())
+    detector = settings.load_detector(settings.checkpoint)
     scans = _scans_by_output(settings.input)
     folder = settings.claim_output("detect", scans)
 

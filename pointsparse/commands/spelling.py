@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 from dataclasses import dataclass
 
 COMMANDS = {
@@ -19,6 +20,10 @@ class Spelling:
     def command(self, name: str, *overrides: str) -> str:
         program = ["pointsparse", name] if self.installed else ["python", COMMANDS[name][0]]
         return self.program(*program, *overrides)
+
+    def entry(self, name: str) -> list[str]:
+        """Python's arguments that start the running command again."""
+        return ["-P", "-m", "pointsparse", name] if self.installed else [sys.argv[0]]
 
     def program(self, *words: str) -> str:
         launcher = ["uv", "run"] if "UV" in os.environ else []  # `uv run` sets it

@@ -5,9 +5,11 @@ Examples:
   pointsparse train dataset=kitti dataset.root=data/kitti recipe=quick train.minutes=20
   pointsparse train dataset=kitti dataset.root=data/kitti train.epochs=80 output=runs/second
   pointsparse train resume=runs/second
+  pointsparse train device=cuda precision=tf32 ranks=4 train.batch_size=16
   pointsparse train dataset=kitti dataset.root=data/other init=runs/second/last.safetensors
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -16,8 +18,10 @@ from typing import Any
 from pointsparse.commands.common import CommonSettings
 from pointsparse.commands.config import RUN_CONFIG, Request, flatten, to_yaml
 from pointsparse.commands.datasets import DatasetSettings, EvalSettings
+from pointsparse.commands.launcher import become_job
 from pointsparse.commands.spelling import Spelling
 from pointsparse.console import console, track
+from pointsparse.core.ranks import Ranks, world
 from pointsparse.data.augmentation import Augmentation
 from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.kitti.dataset import KittiDataset
@@ -34,6 +38,7 @@ from pointsparse.training.loop import BEST, LAST, Trainer, Validation
 from pointsparse.training.settings import TrainSettings
 
 EXAMPLE_SCAN = "simulated.bin"
+MAX_LOCAL_RANKS = 256
 
 
 @dataclass
@@ -41,6 +46,8 @@ class Settings(CommonSettings):
     config: Path | None = None
     resume: Path | None = None
     init: Path | None = None
+    ranks: int = 1  # processes to start on this machine
+    nccl: bool = False
     seed: int = 0
     recipe: str = "quick"
     dataset: DatasetSettings = field(default_factory=DatasetSettings)
@@ -52,42 +59,45 @@ class Settings(CommonSettings):
 
 def run(request: Request[Settings], spelling: Spelling) -> None:
     settings = request.settings
-    device = settings.choose_hardware()
     require(settings.seed >= 0, "seed", settings.seed, "0 or more")
     settings.train.check()
     settings.augment.check()
     if request.typed.get("resume") and request.typed.get("init"):
         raise InputError("give resume= to continue a run or init= to start a new one, not both")
+    ranks = _join_ranks(request, spelling)
+    device = settings.choose_hardware(ranks)
+    if settings.nccl:
+        require(device != "cpu", "nccl", "true", "false on a CPU")
+        ranks.use_nccl()
     start = _starting_point(settings)
-    detector = start.detector.to(device)
+    detector = start.detector.to(device).set_precision(settings.precision)
     settings.eval.check(detector.classes)
     _refuse_unused(request)
     train_set, val_set = (_open_labelled(settings, key) for key in ("train_split", "split"))
     shared = len(set(train_set.ids) & set(val_set.ids))
     bank = _object_bank(settings, train_set, None if shared else val_set)
-    loader = Loader(train_set, settings.augment, bank, settings.train.batch_size, settings.seed)
+    batch_size = settings.train.batch_size
+    loader = Loader(train_set, settings.augment, bank, batch_size, settings.seed, ranks)
     trainer = Trainer(
         start, loader, settings.train, Validation(val_set, settings.eval.iou, not shared)
     )
 
-    folder = settings.resume if _in_place(settings) else None
-    folder = folder or settings.claim_output(
-        "train", [RUN_CONFIG, LAST, BEST, METRICS, EXAMPLE_SCAN]
-    )
-    saved = {k: v for k, v in asdict(settings).items() if k not in ("output", "config", "resume")}
-    write_atomically(folder / RUN_CONFIG, to_yaml(saved).encode())
+    ranks.gather(None)  # every rank has passed its checks before anything is written
+    folder = ranks.gather(_open_folder(settings) if ranks.leads else Path())[0]
     weights = sum(parameter.array.size for parameter in detector.parameters())
     console.print(
         f"Training {settings.model['kind']} ({settings.recipe}, {weights / 1e6:.2f} M weights) on "
         f"{len(train_set.ids)} {settings.dataset.kind} frames, "
         f"from step {trainer.progress.step} ({trainer.share_done():.0%} of the schedule)\n"
-        f"device={device} threads={get_num_threads()} output={folder}"
+        f"device={device} ranks={ranks.size} threads={get_num_threads()} output={folder}"
     )
     if shared:
         console.print(
             f"Warning: {shared} of the scored frames are trained on, so the scores say nothing "
             f"about unseen data, and no {BEST} is written."
         )
+    if batch_size < ranks.size:
+        console.print(f"Warning: train.batch_size={batch_size} leaves some ranks without frames.")
     try:
         scores = trainer.run(folder)
     except KeyboardInterrupt:
@@ -97,8 +107,32 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
         f"\n{LAST} (step {trainer.progress.step}) on {len(val_set.ids)} {settings.dataset.kind} "
         f"{settings.dataset.split} frames\n{format_scores(scores)}\n\nNext:"
     )
-    for line in _next_commands(settings, folder, val_set, spelling):
+    for line in _next_commands(settings, folder, val_set, spelling) if ranks.leads else ():
         console.print(f"  {line}")
+
+
+def _join_ranks(request: Request[Settings], spelling: Spelling) -> Ranks:
+    """The job that this process is in. If it must start one, it does not return."""
+    asked, ranks = request.settings.ranks, world()
+    require(1 <= asked <= MAX_LOCAL_RANKS, "ranks", asked, f"from 1 to {MAX_LOCAL_RANKS}")
+    if ranks.size == 1 and asked > 1:
+        become_job(asked, [*spelling.entry("train"), *request.words])
+    fits = "ranks" not in request.typed or asked == ranks.size
+    require(fits, "ranks", asked, f"left out, or the launcher's {ranks.size}")
+    if not ranks.leads:
+        console.quiet = True
+        logging.getLogger("pointsparse").setLevel(logging.ERROR)
+    return ranks
+
+
+def _open_folder(settings: Settings) -> Path:
+    folder = settings.resume if _in_place(settings) else None
+    folder = folder or settings.claim_output(
+        "train", [RUN_CONFIG, LAST, BEST, METRICS, EXAMPLE_SCAN]
+    )
+    saved = {k: v for k, v in asdict(settings).items() if k not in ("output", "config", "resume")}
+    write_atomically(folder / RUN_CONFIG, to_yaml(saved).encode())
+    return folder
 
 
 def _refuse_unused(request: Request[Settings]) -> None:

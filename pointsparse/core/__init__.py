@@ -1,1 +1,1 @@
-"""Dense tensors, automatic differentiation and devices."""
+"""Dense tensors, automatic differentiation, devices and ranks."""

@@ -80,6 +80,6 @@ def backpropagate(root: Node, gradient: Array, retain_graph: bool) -> None:
 def _add(total: Array | None, share: Array) -> Array:
     if total is None:
         return share
-    result = kernels.empty(total.shape, total.dtype)
+    result = kernels.empty(total.shape, total.dtype, total)
     np.add(total, share, out=result)
     return result

@@ -1,11 +1,47 @@
-"""Device names."""
+"""Device names. A process uses one GPU, the first that it names; more GPUs take more ranks."""
+
+import re
 
 from pointsparse.errors import InputError, require
+from pointsparse.kernels import PRECISIONS, devices
+
+_claimed: int | None = None
 
 
-def resolve_device(name: str | None) -> str:
-    """The device that `name` stands for. `None` and `"auto"` pick the best one available."""
-    if str(name).partition(":")[0] in ("cuda", "gpu"):
-        raise InputError(f"device {name}: this version runs on the CPU only; use device=cpu")
-    require(name in (None, "auto", "cpu"), "device", name, "auto, cpu or cuda[:n]")
-    return "cpu"
+def resolve_device(name: str) -> str:
+    """`"cpu"` or `"cuda:n"`. `"auto"` is a GPU if one can be used."""
+    return "cpu" if name == "cpu" else choose_device(name)[0]
+
+
+def choose_device(name: str, local_rank: int = 0) -> tuple[str, str | None]:
+    """The device, and why `"auto"` did not get a GPU. Local ranks take the GPUs in turn."""
+    match = re.fullmatch(r"auto|cpu|(?:cuda|gpu)(?::([0-9]{1,4}))?", str(name))
+    require(match, "device", name, "auto, cpu or cuda[:n]")
+    if name == "cpu":
+        return "cpu", None
+    try:
+        return f"cuda:{_claim(int(match[1]) if match and match[1] else None, local_rank)}", None
+    except RuntimeError as problem:
+        if name == "auto":
+            return "cpu", str(problem)
+        raise InputError(f"device={name}: {problem}. Or use device=cpu") from None
+
+
+def check_precision(precision: str, device: str) -> None:
+    if device == "cpu":
+        require(precision == "float32", "precision", precision, "float32 on a CPU")
+    require(precision in PRECISIONS, "precision", precision, "float32, tf32 or bf16")
+
+
+def _claim(index: int | None, local_rank: int) -> int:
+    global _claimed
+    if _claimed is None:
+        count = devices.gpu_count()
+        index = local_rank % count if index is None else index
+        if index >= count:
+            raise RuntimeError(f"the GPUs here are cuda:0 to cuda:{count - 1}")
+        devices.describe_gpu(index)
+        _claimed = index
+    elif index not in (None, _claimed):
+        raise RuntimeError(f"this process uses cuda:{_claimed}, and each GPU needs its own process")
+    return _claimed

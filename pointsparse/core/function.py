@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pointsparse.core.tensor import Tensor, record, to_array
+from pointsparse.core.tensor import Tensor, record, to_array, writable
 from pointsparse.kernels import Array
 
 
@@ -12,7 +12,8 @@ class Function:
     """Subclass it with `forward` and `backward` on arrays, and call `apply` on tensors.
 
     Each call gets its own instance, so `forward` may keep on `self` whatever `backward` needs.
-    Arrays arrive read-only. On a coalesced `x`, use `x.with_values(Mine.apply(x.values()))`.
+    Arrays arrive read-only, or as CuPy's on a GPU.
+    On a coalesced `x`, use `x.with_values(Mine.apply(x.values()))`.
     """
 
     def forward(self, *inputs: Any, **options: Any) -> Array:
@@ -54,10 +55,11 @@ class Function:
 
 
 def _read_only(array: Array) -> Array:
-    view = np.asarray(array).view()
-    view.flags.writeable = False
+    view = array.view()
+    if isinstance(view, np.ndarray):  # CuPy has no such flag
+        view.flags.writeable = False
     return view
 
 
 def _owned(result: Any) -> Array:
-    return np.require(to_array(result), requirements="W")
+    return writable(to_array(result))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pointsparse import kernels
-from pointsparse.core.tensor import Tensor, normalize_axes, record
+from pointsparse.core.tensor import Tensor, normalize_axes, record, require_one_device
 from pointsparse.kernels import Array
 
 
@@ -22,7 +22,7 @@ def elementwise(
 
 def clip(x: Tensor, low: int, high: int | None) -> Tensor:
     """No gradient passes at or beyond the limits, not even an infinite one."""
-    y = np.clip(x.array, low, high, out=kernels.empty(x.shape, x.dtype))
+    y = np.clip(x.array, low, high, out=kernels.empty(x.shape, x.dtype, x.array))
 
     def backward(gradient: Array) -> list[Array]:
         inside = y > low if high is None else (y > low) & (y < high)
@@ -49,16 +49,18 @@ def sigmoid(x: Tensor) -> Tensor:
 
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     (axis,) = normalize_axes(axis, tensors[0].ndim)
+    require_one_device(*tensors)
     arrays = [x.array for x in tensors]
-    ends = np.cumsum([array.shape[axis] for array in arrays])
-    shape = (*arrays[0].shape[:axis], int(ends[-1]), *arrays[0].shape[axis + 1 :])
-    joined = np.concatenate(arrays, axis, out=kernels.empty(shape, np.result_type(*arrays)))
+    ends = np.cumsum([array.shape[axis] for array in arrays]).tolist()
+    shape = (*arrays[0].shape[:axis], ends[-1], *arrays[0].shape[axis + 1 :])
+    joined = kernels.empty(shape, np.result_type(*arrays), arrays[0])
+    np.concatenate(arrays, axis, out=joined)
     return record(joined, tensors, lambda g: [_copy(part) for part in np.split(g, ends[:-1], axis)])
 
 
 def scatter(values: Tensor, index: tuple[Array | slice, ...], shape: Sequence[int]) -> Tensor:
     """Zeros of `shape`, with `values` at `index`, which names no element twice."""
-    spread = kernels.zeros(shape, values.dtype)
+    spread = kernels.zeros(shape, values.dtype, values.array)
     spread[index] = values.array
     return record(spread, [values], lambda g: [g[index]])
 
@@ -75,6 +77,6 @@ def as_rows(x: Tensor) -> Tensor:
 
 
 def _copy(view: Array) -> Array:
-    copy = kernels.empty(view.shape, view.dtype)
+    copy = kernels.empty(view.shape, view.dtype, view)
     copy[...] = view
     return copy

@@ -1,5 +1,6 @@
 """The dense tensor, with its arithmetic and shape operations."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +12,7 @@ from pointsparse import kernels
 from pointsparse.core.autograd import Backward, Node, backpropagate, is_recording
 from pointsparse.core.device import resolve_device
 from pointsparse.kernels import Array
+from pointsparse.kernels.devices import from_gpu_dlpack
 
 if TYPE_CHECKING:
     from pointsparse.sparse.tensor import SparseTensor
@@ -18,6 +20,10 @@ if TYPE_CHECKING:
 Axes = int | Sequence[int] | None
 # The gradient of one operand, from (gradient of the result, left, right).
 Partial = Callable[[Array, Any, Any], Array]
+
+DLPACK_CUDA = 2
+
+_versions = itertools.count()
 
 
 class Shape(tuple[int, ...]):
@@ -72,9 +78,16 @@ class AnyLayout:
 class Tensor(AnyLayout):
     """A C-order array that can take part in automatic differentiation. Make one with `tensor`."""
 
+    precision = "float32"  # to which a convolution with this weight rounds its operands
+
     def __init__(self, array: Array, node: Node | None = None) -> None:
-        self.array: Array = np.asarray(array, order="C")
+        self.array = kernels.contiguous(array)
         self.node = node
+        self.mark_changed()
+
+    def mark_changed(self) -> None:
+        """Tell whatever keeps something derived from these values that it is stale."""
+        self.version = next(_versions)
 
     @property
     def shape(self) -> Shape:
@@ -86,23 +99,27 @@ class Tensor(AnyLayout):
 
     @property
     def device(self) -> str:
-        return self.array.device
+        return kernels.device_of(self.array)
 
     def numpy(self) -> Array:
-        """A copy of the values."""
-        return self.array.copy()
+        """A copy of the values, on the host."""
+        host = kernels.move(self.array, "cpu")
+        return host.copy() if host is self.array else host
 
     def item(self) -> Any:
         return self.array.item()
 
     def set_value(self, value: Any) -> None:
         """Replace the values, keeping the shape and dtype."""
-        array = np.array(to_array(value, self.dtype), order="C")
+        array = kernels.contiguous(to_array(value, self.dtype, self.device), copy=True)
         if array.shape != self.shape:
             raise ValueError(f"cannot set a tensor of shape {self.shape} from {array.shape}")
         self.array = array
+        self.mark_changed()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if self.device != "cpu":
+            raise TypeError(f"a tensor on {self.device} is not copied implicitly; call numpy()")
         return np.array(self.array, dtype, copy=copy)
 
     def __len__(self) -> int:
@@ -118,7 +135,7 @@ class Tensor(AnyLayout):
         return float(self.item())
 
     def __repr__(self) -> str:
-        values = np.array2string(self.array, precision=4, threshold=24, separator=", ")
+        values = np.array2string(self.numpy(), precision=4, threshold=24, separator=", ")
         return (
             f"{type(self).__name__}(dense, shape={list(self.shape)}, dtype={self.dtype}, "
             f"device={self.device}, stop_gradient={self.stop_gradient},\n{values})"
@@ -146,7 +163,9 @@ class Tensor(AnyLayout):
         if gradient is not None and gradient.shape != self.shape:
             raise ValueError(f"the gradient has shape {gradient.shape}, the tensor {self.shape}")
         if self.node is not None:
-            self.node.grad = None if gradient is None else to_array(gradient, self.dtype)
+            self.node.grad = (
+                None if gradient is None else to_array(gradient, self.dtype, self.device)
+            )
 
     def retain_grads(self) -> None:
         """Keep `grad` for this tensor, though it is not a leaf."""
@@ -157,7 +176,11 @@ class Tensor(AnyLayout):
         """Add to `grad` of every leaf. `gradient` is that of this tensor, ones by default."""
         if self.node is None:
             raise RuntimeError("this tensor depends on nothing that has stop_gradient=False")
-        seed = np.ones_like(self.array) if gradient is None else to_array(gradient, self.dtype)
+        seed = (
+            np.ones_like(self.array)
+            if gradient is None
+            else to_array(gradient, self.dtype, self.device)
+        )
         if seed.shape != self.shape:
             raise ValueError(f"the gradient has shape {seed.shape}, the tensor {self.shape}")
         backpropagate(self.node, seed.astype(self.dtype, order="C"), retain_graph)
@@ -207,7 +230,7 @@ class Tensor(AnyLayout):
         shape = self.shape
         axes = normalize_axes(axis, self.ndim)
         total = self.array.sum(axes, keepdims=True)
-        kept = record(total, [self], lambda g: [np.broadcast_to(g, shape)])
+        kept = record(total, [self], lambda g: [np.broadcast_to(g, tuple(shape))])
         return kept if keepdim else kept.reshape(total.squeeze(axes).shape)
 
     def mean(self, axis: Axes = None, keepdim: bool = False) -> "Tensor":
@@ -220,29 +243,27 @@ class Tensor(AnyLayout):
         return self if self.dtype == dtype else record(to_array(self, dtype), [self], _same)
 
     def reshape(self, shape: Sequence[int]) -> "Tensor":
-        before = self.shape
+        before = self.array.shape
         return record(self.array.reshape(shape), [self], lambda g: [g.reshape(before)])
 
     def transpose(self, perm: Sequence[int]) -> "Tensor":
-        back = np.argsort(normalize_axes(perm, self.ndim))
+        perm = normalize_axes(perm, self.ndim)
+        back = np.argsort(perm).tolist()
         return record(self.array.transpose(perm), [self], lambda g: [g.transpose(back)])
 
     def __getitem__(self, index: Any) -> "Tensor":
         """NumPy's indexing. An element picked twice receives both gradients."""
         parts = index if isinstance(index, tuple) else (index,)
-        index = tuple(part.array if isinstance(part, Tensor) else part for part in parts)
+        index = tuple(to_array(x, None, self.device) if isinstance(x, Tensor) else x for x in parts)
         shape = self.shape
-
-        def backward(gradient: Array) -> list[Array]:
-            spread = kernels.zeros(shape, gradient.dtype)
-            np.add.at(spread, index, gradient)
-            return [spread]
-
-        return record(self.array[index], [self], backward)
+        return record(self.array[index], [self], lambda g: [kernels.add_at(g, index, shape)])
 
     def to(self, device: str | None = None, dtype: DTypeLike | None = None) -> "Tensor":
-        resolve_device(device)
-        return self if dtype is None else self.astype(dtype)
+        """On another device, in another type, or both. `None` keeps either."""
+        x, home = self, self.device
+        if device is not None and (device := resolve_device(device)) != home:
+            x = record(kernels.move(self.array, device), [self], lambda g: [kernels.move(g, home)])
+        return x if dtype is None else x.astype(dtype)
 
     # Layouts and exchange
 
@@ -270,6 +291,7 @@ class Tensor(AnyLayout):
         """`to`, in place, for the state of a layer."""
         self.array = self.detach().to(device, dtype).array
         self.grad = None
+        self.mark_changed()
         return self
 
 
@@ -279,30 +301,47 @@ def tensor(
     device: str | None = "cpu",
     dtype: DTypeLike | None = None,
 ) -> Tensor:
-    """Copy `data` into a new tensor. Arrays keep their dtype; Python floats become float32."""
-    resolve_device(device)
-    result = Tensor(np.array(to_array(data, dtype), order="C"))
+    """Copy `data` into a new tensor. Arrays keep their dtype; Python floats become float32.
+
+    With `device=None` it lives where `data` does.
+    """
+    array = to_array(data, dtype, device and resolve_device(device))
+    result = Tensor(kernels.contiguous(array, copy=True))
     result.stop_gradient = not requires_grad
     return result
 
 
 def from_dlpack(source: Any) -> Tensor:
     """A tensor that shares the memory of another library's array, if that is in C order."""
-    array = to_array(np.from_dlpack(source))
-    return Tensor(np.require(array, requirements="W"))
+    if hasattr(source, "__dlpack_device__") and source.__dlpack_device__()[0] == DLPACK_CUDA:
+        resolve_device(f"cuda:{source.__dlpack_device__()[1]}")
+        return Tensor(to_array(from_gpu_dlpack(source)))
+    return Tensor(writable(to_array(np.from_dlpack(source))))
 
 
-def as_tensor(data: Any) -> Tensor:
-    return data if isinstance(data, Tensor) else tensor(data)
+def writable(array: Array) -> Array:
+    return np.require(array, requirements="W") if isinstance(array, np.ndarray) else array
 
 
-def to_array(data: Any, dtype: DTypeLike | None = None) -> Array:
-    """`data` as an array of numbers, which may share its memory."""
-    array: Array = np.asarray(data.array if isinstance(data, Tensor) else data, dtype)
+def as_tensor(data: Any, device: str | None = None) -> Tensor:
+    """A tensor as it is; anything else is copied to `device`."""
+    return data if isinstance(data, Tensor) else tensor(data, device=device)
+
+
+def to_array(data: Any, dtype: DTypeLike | None = None, device: str | None = None) -> Array:
+    """`data` as an array of numbers, which may share its memory, on `device` or where it is."""
+    array = kernels.contiguous(data.array if isinstance(data, Tensor) else data, dtype)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a tensor holds real numbers or booleans, not {array.dtype}")
-    typed = dtype is not None or hasattr(data, "dtype")
-    return array.astype(np.float32) if array.dtype == np.float64 and not typed else array
+    if array.dtype == np.float64 and dtype is None and not hasattr(data, "dtype"):
+        array = array.astype(np.float32)
+    return array if device is None else kernels.move(array, device)
+
+
+def require_one_device(*operands: Any) -> None:
+    """Dense or sparse tensors; `None` is passed over."""
+    if len(devices := {x.device for x in operands if x is not None}) > 1:
+        raise ValueError(f"the operands are on {' and '.join(sorted(devices))}; move one with to()")
 
 
 def float_arrays(*operands: Tensor) -> list[Array]:
@@ -311,6 +350,7 @@ def float_arrays(*operands: Tensor) -> list[Array]:
         if not isinstance(x, Tensor) or x.dtype not in (np.float32, np.float64):
             found = x.dtype if isinstance(x, Tensor) else type(x).__name__
             raise TypeError(f"this operation takes tensors of float32 or float64, not {found}")
+    require_one_device(*operands)
     return [x.array.astype(operands[0].dtype, copy=False) for x in operands]
 
 
@@ -324,7 +364,7 @@ def record(result: Array, inputs: Sequence[Tensor | None], backward: Backward) -
     def typed_backward(gradient: Array) -> list[Array | None]:
         shares = zip(backward(gradient), dtypes, parents, strict=True)
         return [
-            None if share is None or parent is None else np.asarray(share, dtype, order="C")
+            None if share is None or parent is None else kernels.contiguous(share, dtype)
             for share, dtype, parent in shares
         ]
 
@@ -349,13 +389,16 @@ def _divide(left: Any, right: Any) -> Tensor:
 def _binary(operation: np.ufunc, left: Any, right: Any, *partials: Partial) -> Tensor:
     # Python numbers stay as they are, so that they take the tensor's precision.
     # Lists do the same, if the tensor is float.
-    dtype = next(x.dtype for x in (left, right) if isinstance(x, Tensor))
-    lists = dtype if dtype.kind == "f" else None
+    inputs = [x if isinstance(x, Tensor) else None for x in (left, right)]
+    require_one_device(*inputs)
+    first = next(x for x in inputs if x is not None)
+    lists, device = first.dtype if first.dtype.kind == "f" else None, first.device
     a, b = (
-        x if type(x) in (int, float) else to_array(x, None if hasattr(x, "dtype") else lists)
+        x
+        if type(x) in (int, float)
+        else to_array(x, None if hasattr(x, "dtype") else lists, device)
         for x in (left, right)
     )
-    inputs = [x if isinstance(x, Tensor) else None for x in (left, right)]
     shapes = [None if x is None or x.stop_gradient else x.shape for x in inputs]
 
     def backward(gradient: Array) -> list[Array | None]:
@@ -364,10 +407,10 @@ def _binary(operation: np.ufunc, left: Any, right: Any, *partials: Partial) -> T
             for partial, shape in zip(partials, shapes, strict=True)
         ]
 
-    same = all(isinstance(x, np.ndarray) for x in (a, b)) and np.shape(a) == np.shape(b)
-    if same and operation.signature is None:
+    if getattr(a, "shape", None) == getattr(b, "shape", None) and operation.signature is None:
         dtype = operation.resolve_dtypes((np.result_type(a), np.result_type(b), None))[-1]
-        return record(operation(a, b, out=kernels.empty(np.shape(a), dtype)), inputs, backward)
+        result = kernels.empty(first.shape, dtype, first.array)
+        return record(operation(a, b, out=result), inputs, backward)
     return record(operation(a, b), inputs, backward)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pointsparse.core.ranks import ALONE, Ranks
 from pointsparse.data.augmentation import Augmentation
 from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.pasting import ObjectBank
@@ -23,11 +24,12 @@ class Loader:
     bank: ObjectBank | None
     batch_size: int
     seed: int
+    ranks: Ranks = ALONE
 
     def batch(self, step: int) -> list[Frame]:
-        """Epochs follow one another with no gap, so every batch is full."""
-        first = step * self.batch_size
-        return [self._sample(position) for position in range(first, first + self.batch_size)]
+        """This rank's share. Epochs follow one another with no gap, so every batch is full."""
+        positions = range(step * self.batch_size, (step + 1) * self.batch_size)
+        return [self._sample(position) for position in self.ranks.share(positions)]
 
     def batches(self, first_step: int) -> Generator[list[Frame]]:
         """Endless batches, prepared by a thread while the caller computes."""

@@ -57,7 +57,8 @@ def ious(first: Array, second: Array) -> tuple[Array, Array]:
 
 def share(part: Array, whole: Array) -> Array:
     """`part / whole`, and 0 where there is no part, even of an empty whole."""
-    ratio: Array = np.divide(part, whole, out=np.zeros(part.shape), where=part > 0)
+    some = part > 0
+    ratio: Array = np.where(some, part, 0.0) / np.where(some, whole, 1.0)
     return ratio
 
 
@@ -69,4 +70,4 @@ def nms(boxes: Array, scores: Array, threshold: float, most: int) -> Array:
 
 
 def _rectangles(boxes: Array) -> Array:
-    return np.ascontiguousarray(boxes[:, [0, 1, 3, 4, 6]], np.float64)
+    return kernels.contiguous(boxes[:, [0, 1, 3, 4, 6]], np.float64)

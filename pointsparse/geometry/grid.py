@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pointsparse import kernels
 from pointsparse.errors import numbers, require
 from pointsparse.kernels import Array
 
@@ -36,10 +37,7 @@ class VoxelGrid:
             inside &= (xyz[:, axis] >= self.low[axis]) & (xyz[:, axis] < self.high[axis])
         return inside
 
-    def locate(self, points: Array) -> tuple[Array, Array]:
-        """The float32 `[N, 4]` points in the grid, and their cells, `[3, N]` as z, y, x."""
-        points = points[self.contains(points) & np.isfinite(points[:, 3])]
-        # In float32 and by true division: weights trained elsewhere expect these very cells.
-        cells = np.array([(points[:, a] - self.low[a]) / self.size[a] for a in (2, 1, 0)])
-        last = np.array(self.shape)[:, None] - 1  # rounding can reach the far edge
-        return points, np.minimum(cells.astype(np.int64), last)
+    def keys(self, points: Array, sample: int, volume: Sequence[int]) -> Array:
+        """Each float32 `[N, 4]` point's key in `(sample, *volume)`; -1 if outside or not finite."""
+        cells = np.array([self.shape[::-1], volume[::-1]], np.int64)
+        return kernels.voxel_keys(points, np.array([self.low, self.high, self.size]), cells, sample)

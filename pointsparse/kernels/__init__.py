@@ -1,81 +1,109 @@
-"""Arrays in, arrays out. The layers above reach a device's code through these names alone."""
+"""Arrays in, arrays out. The layers above reach a device's code through these names alone.
 
-from pointsparse.kernels.arrays import Array, Rows, column_dtype
-from pointsparse.kernels.cpu.anchors import IGNORED, match_anchors
-from pointsparse.kernels.cpu.boxes import overlap_areas, points_in_boxes, suppress
-from pointsparse.kernels.cpu.convolution import Pairs, convolve, group_pairs, weight_gradient
-from pointsparse.kernels.cpu.dense_products import (
-    sampled_products,
-    sparse_times_dense,
-    transpose_matrices,
+Each kernel is documented under `cpu/`, and has a namesake in the same file under `cuda/`. For plain
+arithmetic and indexing the layers above call NumPy, which hands a GPU's arrays on to CuPy.
+"""
+
+from pointsparse.kernels.arrays import IGNORED, LEFT, PRECISIONS, RIGHT, Array, Rows, column_dtype
+from pointsparse.kernels.cpu import (
+    anchors,
+    boxes,
+    convolution,
+    dense_products,
+    groups,
+    keys,
+    losses,
+    maps,
+    norm,
+    optimizer,
+    sparse_products,
+    union,
+    voxels,
 )
-from pointsparse.kernels.cpu.groups import (
-    argmax_groups,
-    softmax_runs,
-    spread_groups,
-    sum_groups,
+from pointsparse.kernels.cpu.boxes import points_in_boxes
+from pointsparse.kernels.cpu.convolution import Filters, Pairs
+from pointsparse.kernels.devices import (
+    arange,
+    beside,
+    by_device,
+    contiguous,
+    device_of,
+    empty,
+    move,
+    wait_for,
+    zeros,
 )
-from pointsparse.kernels.cpu.keys import (
-    distinct_keys,
-    group_keys,
-    sort_keys,
-    to_coordinates,
-    to_keys,
-)
-from pointsparse.kernels.cpu.maps import find_neighbours, reach, transpose_table
-from pointsparse.kernels.cpu.memory import empty, zeros
-from pointsparse.kernels.cpu.norm import (
-    channel_moments,
-    channel_sums,
-    normalize,
-    normalize_gradient,
-    normalize_sums,
-)
-from pointsparse.kernels.cpu.optimizer import adamw_step, sum_squares
-from pointsparse.kernels.cpu.sparse_products import left_gradient, sparse_times_sparse
-from pointsparse.kernels.cpu.union import LEFT, RIGHT, expand, unite
 
 __all__ = [
     "IGNORED",
     "LEFT",
+    "PRECISIONS",
     "RIGHT",
     "Array",
+    "Filters",
     "Pairs",
     "Rows",
-    "adamw_step",
-    "argmax_groups",
-    "channel_moments",
-    "channel_sums",
+    "arange",
+    "beside",
     "column_dtype",
-    "convolve",
-    "distinct_keys",
+    "contiguous",
+    "device_of",
     "empty",
-    "expand",
-    "find_neighbours",
-    "group_keys",
-    "group_pairs",
-    "left_gradient",
-    "match_anchors",
-    "normalize",
-    "normalize_gradient",
-    "normalize_sums",
-    "overlap_areas",
+    "move",
     "points_in_boxes",
-    "reach",
-    "sampled_products",
-    "softmax_runs",
-    "sort_keys",
-    "sparse_times_dense",
-    "sparse_times_sparse",
-    "spread_groups",
-    "sum_groups",
-    "sum_squares",
-    "suppress",
-    "to_coordinates",
-    "to_keys",
-    "transpose_matrices",
-    "transpose_table",
-    "unite",
-    "weight_gradient",
+    "wait_for",
     "zeros",
 ]
+
+match_anchors = by_device(anchors.match_anchors)
+
+overlap_areas = by_device(boxes.overlap_areas)
+suppress = by_device(boxes.suppress)
+
+convolve = by_device(convolution.convolve)
+group_pairs = by_device(convolution.group_pairs)
+pack_filters = by_device(convolution.pack_filters)
+weight_gradient = by_device(convolution.weight_gradient)
+
+sampled_products = by_device(dense_products.sampled_products)
+sparse_times_dense = by_device(dense_products.sparse_times_dense)
+transpose_matrices = by_device(dense_products.transpose_matrices)
+
+add_at = by_device(groups.add_at)
+argmax_groups = by_device(groups.argmax_groups)
+softmax_runs = by_device(groups.softmax_runs)
+spread_groups = by_device(groups.spread_groups)
+sum_groups = by_device(groups.sum_groups)
+
+distinct_keys = by_device(keys.distinct_keys)
+group_keys = by_device(keys.group_keys)
+run_bounds = by_device(keys.run_bounds)
+run_numbers = by_device(keys.run_numbers)
+sort_keys = by_device(keys.sort_keys)
+to_coordinates = by_device(keys.to_coordinates)
+to_keys = by_device(keys.to_keys)
+
+cross_entropy = by_device(losses.cross_entropy)
+focal_loss = by_device(losses.focal_loss)
+
+find_neighbours = by_device(maps.find_neighbours)
+reach = by_device(maps.reach)
+reached_keys = by_device(maps.reached_keys)
+transpose_table = by_device(maps.transpose_table)
+
+channel_moments = by_device(norm.channel_moments)
+channel_sums = by_device(norm.channel_sums)
+normalize = by_device(norm.normalize)
+normalize_gradient = by_device(norm.normalize_gradient)
+normalize_sums = by_device(norm.normalize_sums)
+
+adamw_step = by_device(optimizer.adamw_step)
+sum_squares = by_device(optimizer.sum_squares)
+
+left_gradient = by_device(sparse_products.left_gradient)
+sparse_times_sparse = by_device(sparse_products.sparse_times_sparse)
+
+expand = by_device(union.expand)
+unite = by_device(union.unite)
+
+voxel_keys = by_device(voxels.voxel_keys)

@@ -1,11 +1,16 @@
-"""The types that kernels take and return."""
+"""The types and codes that the kernels of both devices take and return."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array = NDArray[Any]  # NumPy's, or CuPy's on a GPU
+
+PRECISIONS = ("float32", "tf32", "bf16")  # to which a convolution rounds float32 operands
+LEFT, RIGHT = 1, 2  # the bits of an origin in a union
+BACKGROUND, IGNORED = -1, -2  # anchors that predict no box
+TIE = 1e-9  # between the IoUs of a box's best anchors
 
 
 class Rows(NamedTuple):
@@ -20,3 +25,10 @@ class Rows(NamedTuple):
 
 def column_dtype(width: int) -> type[np.signedinteger]:
     return np.int32 if width <= 2**31 else np.int64
+
+
+def most_reached(geometry: Array, transposed: bool) -> int:
+    """The most sites that one site can reach through a window."""
+    kernel, stride, _, dilation = geometry[2:]
+    taps = kernel if transposed else -(-kernel // (stride // np.gcd(stride, dilation)))
+    return int(taps.prod())

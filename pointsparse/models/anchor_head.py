@@ -1,5 +1,6 @@
 """SECOND's anchor head, with its targets, loss and decoding."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -109,29 +110,31 @@ class AnchorHead(nn.Module):
         return self._per_anchor(f(features) for f in (self.classify, self.locate, self.orient))
 
     def _per_anchor(self, maps: Iterable[Tensor]) -> AnchorPredictions:
-        per_cell = self.anchors.per_cell
-        anchors = len(self.anchors.xs) * len(self.anchors.ys) * per_cell
+        anchors, per_cell = len(self.anchors), self.anchors.per_cell
         return AnchorPredictions(
             *(x.reshape((len(x), anchors, x.shape[-1] // per_cell)) for x in maps)
         )
 
     def targets(self, frames: Sequence[Frame]) -> AnchorTargets:
-        matches, boxes, labels = [], [], []
-        for frame in frames:
+        like, device = self.classify.weight.array, self.classify.weight.device
+        match = kernels.empty((len(frames), len(self.anchors)), np.int32, like)
+        boxes, labels, starts = [np.zeros((0, 7))], [np.zeros(0, int)], [0]
+        for sample, frame in enumerate(frames):
             wanted = np.isin(frame.labels, self.classes) & self.grid.contains(frame.boxes)
-            frame = frame.keep_objects(wanted)
-            numbers = np.array([self.classes.index(name) for name in frame.labels], int)
-            match = self.anchors.match(frame.boxes, numbers)
-            matches.append(match)
-            boxes.append(frame.boxes[match[match >= 0]])
-            labels.append(numbers[match[match >= 0]])
-        match = np.stack(matches)
+            boxes.append(frame.boxes[wanted])
+            labels.append(
+                np.array([self.classes.index(name) for name in frame.labels[wanted]], int)
+            )
+            starts.append(starts[-1] + len(labels[-1]))
+            match[sample] = self.anchors.match(boxes[-1], labels[-1], device)
         positives = np.nonzero(match >= 0)
-        is_class = np.zeros((*match.shape, len(self.classes)), bool)
-        is_class[*positives, np.concatenate(labels)] = True
-        weights = np.array([1 / max(len(found), 1) / len(frames) for found in labels], np.float32)
+        objects = kernels.move(np.array(starts), device)[positives[0]] + match[positives]
+        box, label = (kernels.move(np.concatenate(x), device)[objects] for x in (boxes, labels))
+        is_class = kernels.zeros((*match.shape, len(self.classes)), bool, like)
+        is_class[*positives, label] = True
+        weights = (1 / (np.maximum((match >= 0).sum(axis=1), 1) * len(frames))).astype(np.float32)
         class_weights = (weights[:, None] * (match != kernels.IGNORED))[..., None]
-        residuals, directions = encode(np.concatenate(boxes), self.anchors.boxes(positives[1]))
+        residuals, directions = encode(box, self.anchors.boxes(positives[1]))
         return AnchorTargets(
             is_class,
             class_weights,
@@ -176,17 +179,17 @@ class AnchorHead(nn.Module):
         """The detections, and the anchor of each."""
         threshold = self.score_threshold if score_threshold is None else score_threshold
         logits = predictions.class_logits.array[frame]
-        scores = ops.sigmoid(Tensor(np.maximum.reduce(list(logits.T)))).array
+        scores = ops.sigmoid(Tensor(functools.reduce(np.maximum, logits.T))).array
         chosen = np.flatnonzero(scores >= threshold)
         chosen = chosen[np.argsort(-scores[chosen], kind="stable")[:MAX_CANDIDATES]]
         directions = predictions.direction_logits.array[frame, chosen].argmax(axis=1)
         residuals = predictions.residuals.array[frame, chosen]
         boxes = decode(residuals, directions, self.anchors.boxes(chosen))
         kept = nms(boxes, scores[chosen], self.nms_iou, self.max_boxes)
-        labels = [self.classes[number] for number in logits[chosen[kept]].argmax(axis=1)]
-        return Detections(boxes[kept].astype(np.float32), scores[chosen[kept]], labels), chosen[
-            kept
-        ]
+        chosen = chosen[kept]
+        labels = [self.classes[number] for number in logits[chosen].argmax(axis=1).tolist()]
+        boxes, scores = (kernels.move(x, "cpu") for x in (boxes[kept], scores[chosen]))
+        return Detections(boxes.astype(np.float32), scores, labels), chosen
 
 
 def _positions(cells: int, stride: int, placement: str) -> Array:

@@ -32,11 +32,16 @@ class Anchors:
         self._shapes, self._rules = np.array(shapes), np.array(rules)
         self.per_cell = len(shapes)
 
-    def boxes(self, index: Array) -> Array:
-        row, column, kind = np.unravel_index(index, (len(self.ys), len(self.xs), self.per_cell))
-        return np.column_stack([self.xs[column], self.ys[row], self._shapes[kind]])
+    def __len__(self) -> int:
+        return len(self.xs) * len(self.ys) * self.per_cell
 
-    def match(self, boxes: Array, labels: Array) -> Array:
+    def boxes(self, index: Array) -> Array:
+        xs, ys, shapes = (kernels.beside(x, index) for x in (self.xs, self.ys, self._shapes))
+        cell, kind = np.divmod(index, self.per_cell)
+        row, column = np.divmod(cell, len(xs))
+        return np.column_stack([xs[column], ys[row], shapes[kind]])
+
+    def match(self, boxes: Array, labels: Array, device: str = "cpu") -> Array:
         """For each anchor, the row of the box it predicts; negative if background or `IGNORED`.
 
         Overlap is bird's-eye IoU within a class, after turning each box to its nearest axis.
@@ -44,7 +49,8 @@ class Anchors:
         sideways = np.abs(np.sin(boxes[:, 6:7])) > np.sqrt(0.5)
         extents = np.where(sideways, boxes[:, [4, 3]], boxes[:, [3, 4]])
         rows = np.ascontiguousarray(np.column_stack([labels, extents, boxes[:, :2]]), np.float64)
-        return kernels.match_anchors(self.xs, self.ys, self._rules, rows).reshape(-1)
+        operands = (kernels.move(x, device) for x in (self.xs, self.ys, self._rules, rows))
+        return kernels.match_anchors(*operands).reshape(-1)
 
 
 def encode(boxes: Array, anchors: Array) -> tuple[Array, Array]:

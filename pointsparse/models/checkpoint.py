@@ -11,7 +11,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from pointsparse.core.device import resolve_device
+from pointsparse import kernels
+from pointsparse.core.device import check_precision, resolve_device
 from pointsparse.data.sensor import Sensor
 from pointsparse.errors import InputError
 from pointsparse.files import write_atomically
@@ -39,7 +40,7 @@ class Checkpoint:
         arrays = {name: state.array for name, state in self.detector.state_dict().items()}
         arrays |= {OPTIMIZER_PREFIX + name: array for name, array in self.optimizer.items()}
         # safetensors silently scrambles an array that is not in C order.
-        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        arrays = {name: np.ascontiguousarray(kernels.move(x, "cpu")) for name, x in arrays.items()}
         write_atomically(path, safetensors.numpy.save(arrays, {HEADER_KEY: json.dumps(header)}))
 
     @classmethod
@@ -74,7 +75,10 @@ class Checkpoint:
             ) from None
 
 
-def load(path: str | os.PathLike[str], device: str = "auto") -> Detector:
+def load(
+    path: str | os.PathLike[str], device: str = "auto", precision: str = "float32"
+) -> Detector:
     """The detector in a checkpoint, ready to `detect`."""
     device = resolve_device(device)
-    return Checkpoint.read(Path(path)).detector.to(device).eval()
+    check_precision(precision, device)
+    return Checkpoint.read(Path(path)).detector.to(device).set_precision(precision).eval()

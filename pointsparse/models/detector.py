@@ -57,7 +57,7 @@ class Detector(nn.Module):
 
     @property
     def device(self) -> str:
-        return self.parameters()[0].device
+        return str(self.head.parameters()[0].device)
 
     @property
     def stages(self) -> tuple[str, ...]:
@@ -68,7 +68,7 @@ class Detector(nn.Module):
         """The stages between the points and the detections."""
         grid = self.sensor.grid
         lattice = Lattice.of_voxels(grid, self._volume)
-        encode = functools.partial(self.encoder, volume=self._volume)
+        encode = functools.partial(self.encoder, volume=self._volume, device=self.device)
         stages = [Stage("voxels", encode, lattice, self.encoder.channels)]
         stages += self.backbone.stages(lattice)
         plan = stages[-1].lattice.from_above(grid)
@@ -136,7 +136,8 @@ class Detector(nn.Module):
     def summary(self, points: Array) -> str:
         """A table of each stage's shape, sites, parameters, operations and time on this scan."""
         self._require_eval()
-        return summarize(self.chain(), lambda x: self.head.decode(x, 0), _as_scan(points))
+        decode = functools.partial(self.head.decode, frame=0)
+        return summarize(self.chain(), decode, _as_scan(points), self.device)
 
     def _require_eval(self) -> None:
         if self.training:

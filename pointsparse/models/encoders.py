@@ -23,13 +23,18 @@ class _Encoder(nn.Module):
         require(capped, "model.encoder.max_points", max_points, "null or a positive whole number")
         self.grid, self.max_points = grid, max_points
 
-    def forward(self, scans: Sequence[Array], volume: Sequence[int]) -> SparseTensor:
+    def forward(
+        self, scans: Sequence[Array], volume: Sequence[int], device: str = "cpu"
+    ) -> SparseTensor:
         """`[B, *volume, C]`, where `volume` is the grid's shape padded at its far ends."""
-        located = [self.grid.locate(scan) for scan in scans]
-        points = np.concatenate([points for points, _ in located])
-        cells = np.concatenate([cells for _, cells in located], axis=1)
-        batch = np.repeat(np.arange(len(scans)), [len(points) for points, _ in located])
-        pattern, order, bounds = Pattern.listing([batch, *cells], (len(scans), *volume)).groups
+        points = kernels.move(np.concatenate([np.zeros((0, 4)), *scans], dtype=np.float32), device)
+        keys, start = kernels.empty((len(points),), np.int64, points), 0
+        for sample, scan in enumerate(scans):
+            mine = slice(start, start := start + len(scan))
+            keys[mine] = self.grid.keys(points[mine], sample, volume)
+        kept = np.flatnonzero(keys >= 0)
+        keys, order, bounds = kernels.group_keys(keys[kept])
+        pattern, order = Pattern(keys, (len(scans), *volume)), kept[order]
         counts = np.minimum(np.diff(bounds), self.max_points or len(points)).astype(np.float32)
         means = kernels.sum_groups(points, order, bounds, self.max_points) / counts[:, None]
         return SparseTensor(pattern, Tensor(self._features(means, pattern)))
@@ -57,10 +62,11 @@ class OffsetEncoder(_Encoder):
 
     def _features(self, means: Array, pattern: Pattern) -> Array:
         low, size, cells = self.grid.low, self.grid.size, pattern.coordinates[:0:-1]
-        features = np.ones((len(means), self.channels), np.float32)
+        features = kernels.empty((len(means), self.channels), np.float32, means)
         for axis in range(3):
             features[:, axis] = 2 * ((means[:, axis] - low[axis]) / size[axis] - cells[axis]) - 1
         features[:, 3] = means[:, 2] - (low[2] + self.grid.high[2]) / 2
         features[:, 4] = means[:, 3]
         features[:, 5] = np.sqrt(means[:, 0] ** 2 + means[:, 1] ** 2) / TYPICAL_RANGE
+        features[:, 6] = 1
         return features

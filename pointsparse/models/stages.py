@@ -1,6 +1,5 @@
 """A detector is a chain of named stages. Users see those inside it as `Activations`."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -83,5 +82,4 @@ class Stage:
 
 def every_cell(x: Tensor) -> SparseTensor:
     """A dense `[..., C]` as a sparse tensor that stores all its cells."""
-    keys = np.arange(math.prod(x.shape[:-1]), like=x.array)
-    return SparseTensor(Pattern(keys, x.shape[:-1]), as_rows(x))
+    return SparseTensor(Pattern.full(x.shape[:-1], x.array), as_rows(x))

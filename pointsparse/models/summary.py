@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pointsparse import kernels
 from pointsparse.console import align
 from pointsparse.data.frame import Detections
 from pointsparse.kernels import Array
@@ -11,7 +12,9 @@ from pointsparse.models.stages import Stage
 from pointsparse.nn.kernel_map import counting_operations
 
 
-def summarize(chain: Sequence[Stage], decode: Callable[[Any], Detections], scan: Array) -> str:
+def summarize(
+    chain: Sequence[Stage], decode: Callable[[Any], Detections], scan: Array, device: str
+) -> str:
     """A first pass warms up, and counts. The second is timed."""
     steps = [*(stage.step for stage in chain), decode]
     results, operations = [], []
@@ -24,6 +27,7 @@ def summarize(chain: Sequence[Stage], decode: Callable[[Any], Detections], scan:
     for step in steps:
         began = time.perf_counter()
         x = step(x)
+        kernels.wait_for(device)
         seconds.append(time.perf_counter() - began)
 
     contents = [

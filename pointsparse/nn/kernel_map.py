@@ -1,14 +1,18 @@
 """The one convolution: `y[o] += x[i] @ w[k]` over a kernel map of `(i, o, k)`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Generic, TypeVar
 
 from pointsparse import kernels
-from pointsparse.core.tensor import Tensor, float_arrays, record
+from pointsparse.core.tensor import Tensor, float_arrays, record, require_one_device
 from pointsparse.kernels import Array
 from pointsparse.nn.window import Window
+
+T = TypeVar("T")
 
 MAX_ROWS = 2**31 - 1
 
@@ -50,38 +54,59 @@ class KernelMap:
     def transposed(self) -> "KernelMap":
         return KernelMap(kernels.transpose_table(self.table, self.inputs), self.table.shape[1])
 
-    def input_gradient(self, gradient: Array, weight: Array) -> Array:
+    def input_gradient(self, gradient: Array, weight: Array, precision: str = "float32") -> Array:
         """A forward pass on the transposed map, with `weight [K, Cin, Cout]` transposed too."""
-        if self.symmetric:
-            return kernels.convolve(gradient, weight[::-1].mT, None, self.pairs)
-        return kernels.convolve(gradient, weight.mT, None, self.transposed.pairs)
+        taps, backwards = (weight[::-1], self) if self.symmetric else (weight, self.transposed)
+        filters = kernels.pack_filters(taps.mT, None, precision)
+        return kernels.convolve(gradient, filters, backwards.pairs)
 
 
-def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, kernel_map: KernelMap) -> Tensor:
-    """Rows `x [inputs, Cin]` and `weight [..., Cin, Cout]` to rows `[outputs, Cout]`."""
-    in_channels, out_channels = weight.shape[-2:]
-    if x.shape[-1] != in_channels:
-        raise ValueError(f"the input has {x.shape[-1]} channels; the weight takes {in_channels}")
-    if bias is not None and bias.shape != (out_channels,):
-        raise ValueError(f"the bias has shape {bias.shape}; the weight needs ({out_channels},)")
-    if not in_channels or not out_channels:
-        raise ValueError(f"the weight, of shape {weight.shape}, has no channels")
-    rows, taps = float_arrays(x, weight)
-    taps, weight_shape = taps.reshape(-1, in_channels, out_channels), weight.shape
-    for_x, for_weight, for_bias = (t is not None and not t.stop_gradient for t in (x, weight, bias))
+@dataclass(frozen=True)
+class Connection(Generic[T]):
+    """All of a convolution but its weights. `wrap` gives its output rows their sites or shape."""
 
-    def backward(gradient: Array) -> list[Array | None]:
-        gradients: list[Array | None] = [None, None, None]
-        if for_x:
-            gradients[0] = kernel_map.input_gradient(gradient, taps)
-        if for_weight:
-            sums = kernels.weight_gradient(rows, gradient, kernel_map.pairs, len(taps))
-            gradients[1] = sums.reshape(weight_shape)
-        if for_bias:
-            gradients[2] = kernels.channel_sums(gradient)
-        return gradients
+    rows: Tensor  # [inputs, Cin]
+    kernel_map: KernelMap
+    wrap: Callable[[Tensor], T]
 
-    if (counts := _operations.get()) is not None:
-        counts.append(2 * int((kernel_map.table >= 0).sum()) * in_channels * out_channels)
-    y = kernels.convolve(rows, taps, None if bias is None else bias.array, kernel_map.pairs)
-    return record(y, [x, weight, bias], backward)
+    def convolve(self, weight: Tensor, bias: Tensor | None) -> T:
+        """With `weight [..., Cin, Cout]`."""
+        x, kernel_map, precision = self.rows, self.kernel_map, weight.precision
+        channels, out_channels = weight.shape[-2:]
+        if x.shape[-1] != channels:
+            raise ValueError(f"the input has {x.shape[-1]} channels; the weight takes {channels}")
+        if bias is not None and bias.shape != (out_channels,):
+            raise ValueError(f"the bias has shape {bias.shape}; the weight needs ({out_channels},)")
+        if not channels or not out_channels:
+            raise ValueError(f"the weight, of shape {weight.shape}, has no channels")
+        rows, taps = float_arrays(x, weight)
+        require_one_device(x, bias)
+        taps, weight_shape = taps.reshape(-1, channels, out_channels), weight.shape
+        wanted = [t is not None and not t.stop_gradient for t in (x, weight, bias)]
+
+        def backward(gradient: Array) -> list[Array | None]:
+            gradients: list[Array | None] = [None, None, None]
+            if wanted[0]:
+                gradients[0] = kernel_map.input_gradient(gradient, taps, precision)
+            if wanted[1]:
+                sums = kernels.weight_gradient(
+                    rows, gradient, kernel_map.pairs, len(taps), precision
+                )
+                gradients[1] = sums.reshape(weight_shape)
+            if wanted[2]:
+                gradients[2] = kernels.channel_sums(gradient)
+            return gradients
+
+        filters = kernels.pack_filters(taps, None if bias is None else bias.array, precision)
+        return self.wrap(record(self._apply(filters, relu=False), [x, weight, bias], backward))
+
+    def infer(self, filters: kernels.Filters, relu: bool) -> T:
+        """With weights that are packed already, and no gradient."""
+        return self.wrap(Tensor(self._apply(filters, relu)))
+
+    def _apply(self, filters: kernels.Filters, relu: bool) -> Array:
+        y = kernels.convolve(self.rows.array, filters, self.kernel_map.pairs, relu)
+        if (counts := _operations.get()) is not None:
+            pairs = int((self.kernel_map.table >= 0).sum())
+            counts.append(2 * pairs * self.rows.shape[1] * y.shape[1])
+        return y

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from pointsparse import kernels
-from pointsparse.core.ops import as_rows
-from pointsparse.core.tensor import Tensor, float_arrays
-from pointsparse.nn import functional
+from pointsparse.core.tensor import Tensor
+from pointsparse.nn import connections, functional
+from pointsparse.nn.kernel_map import Connection
 from pointsparse.nn.module import Module, Parameter
 from pointsparse.nn.window import Padding, Sizes, per_axis
 
@@ -30,6 +30,12 @@ class Weighted(Module):
         if self.bias is not None:
             self.bias.set_value(np.zeros(self.bias.shape))
 
+    def forward(self, x: Any) -> Any:
+        return self.connect(x).convolve(self.weight, self.bias)
+
+    def connect(self, x: Any) -> Connection[Any]:
+        raise NotImplementedError
+
 
 class Linear(Weighted):
     """`x @ weight + bias` over the last axis."""
@@ -37,8 +43,8 @@ class Linear(Weighted):
     def __init__(self, in_features: int, out_features: int, *, bias: bool = True) -> None:
         super().__init__((), in_features, out_features, bias)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return functional.linear(x, self.weight, self.bias)
+    def connect(self, x: Tensor) -> Connection[Tensor]:
+        return connections.pointwise(x, self.weight)
 
 
 class Conv2D(Weighted):
@@ -58,9 +64,8 @@ class Conv2D(Weighted):
         super().__init__(per_axis("kernel_size", kernel_size, 2), in_channels, out_channels, bias)
         self.stride, self.padding, self.dilation = stride, padding, dilation
 
-    def forward(self, x: Tensor) -> Tensor:
-        window = (self.stride, self.padding, self.dilation)
-        return functional.conv2d(x, self.weight, self.bias, *window)
+    def connect(self, x: Tensor) -> Connection[Tensor]:
+        return connections.sliding(x, self.weight, self.stride, self.padding, self.dilation)
 
 
 class Conv2DTranspose(Weighted):
@@ -82,73 +87,11 @@ class Conv2DTranspose(Weighted):
         self.stride, self.padding = stride, padding
         self.output_padding, self.dilation = output_padding, dilation
 
-    def forward(self, x: Tensor) -> Tensor:
+    def connect(self, x: Tensor) -> Connection[Tensor]:
         window = (self.stride, self.padding, self.output_padding, self.dilation)
-        return functional.conv2d_transpose(x, self.weight, self.bias, *window)
+        return connections.transposed(x, self.weight, *window)
 
 
 class ReLU(Module):
     def forward(self, x: Tensor) -> Tensor:
         return functional.relu(x)
-
-
-class Normalizing(Module):
-    """The state and arithmetic of dense and sparse batch normalisation.
-
-    As in Paddle, `running = momentum * running + (1 - momentum) * batch`, with the biased variance.
-    """
-
-    def __init__(
-        self,
-        num_features: int,
-        momentum: float,
-        epsilon: float,
-        weight: bool = True,
-        bias: bool = True,
-        use_global_stats: bool | None = None,
-    ) -> None:
-        self.momentum, self.epsilon, self.use_global_stats = momentum, epsilon, use_global_stats
-        zeros = np.zeros(per_axis("num_features", num_features, 1), np.float32)
-        self.weight = Parameter(zeros + 1) if weight else None
-        self.bias = Parameter(zeros) if bias else None
-        self._mean, self._variance = Tensor(zeros), Tensor(zeros + 1)
-
-    def reset_parameters(self, rng: np.random.Generator) -> None:
-        for state, start in (self.weight, 1), (self.bias, 0), (self._mean, 0), (self._variance, 1):
-            if state is not None:
-                state.set_value(np.full(state.shape, start))
-
-    def normalize(self, x: Tensor, relu: bool) -> Tensor:
-        """Normalise the last axis of `x` over all its other axes."""
-        if x.shape[-1:] != self._mean.shape:
-            raise ValueError(f"the layer has {len(self._mean)} channels; its input is {x.shape}")
-        rows = as_rows(x)
-        frozen = not self.training if self.use_global_stats is None else self.use_global_stats
-        from_batch = not frozen and len(rows) > 0
-        mean, variance = self._mean.array, self._variance.array
-        if from_batch:
-            mean, variance = kernels.channel_moments(*float_arrays(rows))
-            for running, batch in (self._mean, mean), (self._variance, variance):
-                running.set_value(self.momentum * running.array + (1 - self.momentum) * batch)
-        y = functional.normalize(
-            rows,
-            mean,
-            variance,
-            self.weight,
-            self.bias,
-            epsilon=self.epsilon,
-            from_batch=from_batch,
-            relu=relu,
-        )
-        return y.reshape(x.shape)
-
-
-class BatchNorm(Normalizing):
-    """Batch normalisation of the last axis."""
-
-    def __init__(self, num_features: int, momentum: float = 0.9, epsilon: float = 1e-5) -> None:
-        super().__init__(num_features, momentum, epsilon)
-
-    def forward(self, x: Tensor, *, relu: bool = False) -> Tensor:
-        """`relu=True` applies a ReLU in the same pass over memory."""
-        return self.normalize(x, relu)

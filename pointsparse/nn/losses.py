@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pointsparse import kernels
 from pointsparse.core.ops import elementwise
-from pointsparse.core.tensor import Tensor, record
+from pointsparse.core.tensor import Tensor, record, to_array
 from pointsparse.kernels import Array
 
 
@@ -14,19 +15,9 @@ def sigmoid_focal_loss(
     if positive.dtype != bool or positive.shape != logits.shape:
         found = f"{positive.dtype} {positive.shape}"
         raise ValueError(f"the targets must be bool of shape {logits.shape}, not {found}")
-    number = logits.dtype.type
-    sign = np.where(positive, number(-1), number(1))
-    balance = np.where(positive, number(alpha), number(1 - alpha))
-    against = logits.array * sign  # the logit of the wrong answer
-    small = np.exp(-np.abs(against))
-    surprise = np.maximum(against, 0) + np.log1p(small)
-    wrong = np.where(against >= 0, 1, small) / (1 + small)
-    focus = balance * wrong**gamma
-
-    def backward(gradient: Array) -> list[Array]:
-        return [gradient * sign * focus * (gamma * (1 - wrong) * surprise + wrong)]
-
-    return record(focus * surprise, [logits], backward)
+    targets = to_array(positive, None, logits.device)
+    losses, slopes = kernels.focal_loss(logits.array, targets, alpha, gamma)
+    return record(losses, [logits], lambda gradient: [gradient * slopes])
 
 
 def smooth_l1(error: Tensor, beta: float = 1.0) -> Tensor:
@@ -43,13 +34,5 @@ def cross_entropy(logits: Tensor, labels: Array) -> Tensor:
     fits = logits.ndim == 2 and labels.shape == logits.shape[:1] and labels.dtype.kind in "iu"
     if not fits or not ((labels >= 0) & (labels < logits.shape[1])).all():
         raise ValueError(f"logits of shape {logits.shape} need one class number for each row")
-    shifted = logits.array - logits.array.max(axis=1, keepdims=True)
-    log_chances = shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
-    rows = np.arange(len(labels))
-
-    def backward(gradient: Array) -> list[Array]:
-        slope = np.exp(log_chances)
-        slope[rows, labels] -= 1
-        return [slope * gradient[:, None]]
-
-    return record(-log_chances[rows, labels], [logits], backward)
+    losses, slopes = kernels.cross_entropy(logits.array, to_array(labels, None, logits.device))
+    return record(losses, [logits], lambda gradient: [slopes * gradient[:, None]])

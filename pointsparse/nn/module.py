@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pointsparse import kernels
 from pointsparse.core.autograd import Node
 from pointsparse.core.tensor import Tensor, to_array
+from pointsparse.errors import require
 from pointsparse.kernels import Array
 
 
@@ -15,7 +17,7 @@ class Parameter(Tensor):
     """A tensor that an optimiser updates. A layer's other tensors are saved but not trained."""
 
     def __init__(self, data: Any) -> None:
-        super().__init__(np.array(to_array(data), order="C"), Node())
+        super().__init__(kernels.contiguous(to_array(data), copy=True), Node())
 
 
 class Module:
@@ -101,6 +103,13 @@ class Module:
         """Move or convert all state in place."""
         for state in self.state_dict().values():
             state.convert(device, dtype if state.dtype.kind == "f" else None)
+        return self
+
+    def set_precision(self, precision: str) -> Self:
+        """Round convolutions' float32 operands to `"tf32"` or `"bf16"`, on a GPU's tensor cores."""
+        require(precision in kernels.PRECISIONS, "precision", precision, "float32, tf32 or bf16")
+        for parameter in self.parameters():
+            parameter.precision = precision
         return self
 
     def __repr__(self) -> str:

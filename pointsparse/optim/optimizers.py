@@ -38,9 +38,12 @@ class Optimizer:
         """Update the parameters that have a gradient."""
         for parameter, state in zip(self.parameters, self._state.values(), strict=True):
             if (gradient := parameter.grad) is not None:
+                for slot in list(state)[1:]:  # the layer may have moved since
+                    state[slot] = kernels.beside(state[slot], parameter.array)
                 steps, *slots = state.values()
                 steps += 1
                 self._update(parameter.array, gradient.array, slots, steps.item())
+                parameter.mark_changed()
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
@@ -56,7 +59,7 @@ class Optimizer:
         if {k: v.shape for k, v in state.items()} != {k: v.shape for k, v in mine.items()}:
             raise ValueError("the state belongs to another optimiser or to other parameters")
         for name, array in mine.items():
-            array[...] = state[name]
+            array[...] = kernels.beside(state[name], array)
 
     def _update(self, weight: Array, gradient: Array, slots: list[Array], step: int) -> None:
         raise NotImplementedError
@@ -117,7 +120,8 @@ def clip_grad_norm(parameters: Iterable[Tensor], max_norm: float) -> float:
     If that norm is not finite the gradients are left alone, and the caller should not step.
     """
     gradients = [(p, gradient) for p in parameters if (gradient := p.grad) is not None]
-    norm = math.sqrt(sum(kernels.sum_squares(gradient.array.ravel()) for _, gradient in gradients))
+    arrays = [gradient.array for _, gradient in gradients]
+    norm = math.sqrt(kernels.sum_squares(arrays)) if arrays else 0.0
     if max_norm < norm < math.inf:
         for parameter, gradient in gradients:
             parameter.grad = gradient * (max_norm / norm)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pointsparse import kernels
-from pointsparse.core.tensor import Tensor, as_tensor, record
+from pointsparse.core.tensor import Tensor, as_tensor, record, require_one_device
 from pointsparse.kernels import Array
 from pointsparse.sparse.pattern import Pattern
 from pointsparse.sparse.tensor import SparseTensor, canonical
@@ -22,7 +22,8 @@ def add(x: SparseTensor, y: SparseTensor | Tensor, name: str | None = None) -> S
     """Stores the union of the patterns. A dense `[C]` is added to each stored block of a hybrid."""
     if isinstance(y, SparseTensor):
         return _on_union("add", operator.add, x, y)
-    x, vector = canonical(x), as_tensor(y)
+    x = canonical(x)
+    vector = as_tensor(y, x.device)
     if not x.dense_dim() or vector.shape != x.shape[-1:]:
         raise ValueError(
             f"add takes two sparse tensors, or a hybrid one and a dense vector for its last dim; "
@@ -56,7 +57,7 @@ def divide(x: SparseTensor, y: SparseTensor | float, name: str | None = None) ->
         )
     with np.errstate(all="ignore"):
         quotient = x.to_dense() / divisor.to_dense()
-    everywhere = Pattern(np.arange(math.prod(x.pattern.shape)), x.pattern.shape)
+    everywhere = Pattern.full(x.pattern.shape, quotient.array)
     return x.like(everywhere, quotient.reshape((len(everywhere), *x.values().shape[1:])))
 
 
@@ -64,6 +65,7 @@ def align(x: SparseTensor, y: SparseTensor) -> tuple[SparseTensor, SparseTensor]
     """Two canonical tensors on the union of their patterns, with zeros where each had nothing."""
     if x.pattern is y.pattern:
         return x, y
+    require_one_device(x, y)
     pattern, origin = x.pattern.union(y.pattern, by_rows=x.is_sparse_csr())
     if len(pattern) == x.nnz():  # keep its kernel maps
         pattern = x.pattern

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pointsparse import kernels
 from pointsparse.core.ops import take
 from pointsparse.core.tensor import Tensor, tensor, to_array
 from pointsparse.kernels import Array
@@ -23,10 +24,10 @@ def sparse_coo_tensor(
     stop_gradient: bool = True,
 ) -> SparseTensor:
     """`indices [sparse_dim, nnz]` and `values [nnz, *dense dims]`, kept as given."""
-    coordinates, index_dtype = _integers("indices", indices)
     if isinstance(values, list | tuple) and not values and shape is not None:
-        values = to_array(values).reshape(0, *_sizes(shape)[len(coordinates) :])  # shows no blocks
+        values = to_array(values).reshape(0, *_sizes(shape)[len(indices) :])  # shows no blocks
     stored = _values(values, dtype, place, stop_gradient)
+    coordinates, index_dtype = _integers("indices", indices, stored.device)
     if coordinates.ndim != 2 or not len(coordinates) or stored.shape[:1] != coordinates.shape[1:]:
         raise ValueError(
             f"indices must be [sparse_dim, nnz] and values [nnz, ...], "
@@ -51,9 +52,9 @@ def sparse_csr_tensor(
     stop_gradient: bool = True,
 ) -> SparseTensor:
     """`[R, C]` or `[B, R, C]`. `crows` joins B runs of R + 1 pointers, each starting at 0."""
-    pointers, pointer_dtype = _integers("crows", crows)
-    columns, column_dtype = _integers("cols", cols)
     stored = _values(values, dtype, place, stop_gradient)
+    pointers, pointer_dtype = _integers("crows", crows, stored.device)
+    columns, column_dtype = _integers("cols", cols, stored.device)
     if pointers.ndim != 1 or columns.ndim != 1 or stored.shape != columns.shape:
         raise ValueError(
             f"crows, cols and values must be 1-D, with a value for each column, "
@@ -71,7 +72,9 @@ def sparse_csr_tensor(
         raise ValueError(f"crows must rise from 0 in each batch, by {len(columns)} entries in all")
     if _span(columns) > width:
         raise ValueError(f"cols reach {_span(columns) - 1}, but shape {sizes} has {width} columns")
-    rows = np.repeat(np.arange(lengths.size), lengths.ravel())
+    bounds = kernels.zeros((lengths.size + 1,), np.int64, lengths)
+    bounds[1:] = lengths.ravel().cumsum()
+    rows = kernels.run_numbers(bounds, len(columns))
     flat = Pattern.listing([rows, columns], (lengths.size, width))
     index_dtype = np.promote_types(pointer_dtype, column_dtype) if len(columns) else pointer_dtype
     index_dtype = index_dtype if index_dtype.kind in "iu" else np.dtype(np.int64)
@@ -98,28 +101,28 @@ def from_dense(x: Tensor, sparse_dim: int) -> SparseTensor:
     return SparseTensor(pattern, take(x, tuple(pattern.coordinates)))
 
 
-def _integers(name: str, data: Any) -> tuple[Array, np.dtype[Any]]:
+def _integers(name: str, data: Any, device: str) -> tuple[Array, np.dtype[Any]]:
     """`data` as signed integers from 0 up, and the type that it came in."""
-    array = to_array(data)
+    array = to_array(data, None, device)
     if array.size == 0 and not hasattr(data, "dtype"):  # an empty list has no type of its own
         array = array.astype(np.int64)
     if array.dtype.kind not in "iu":
         raise TypeError(f"{name} must be integers, not {array.dtype}")
     signed = array.astype(np.int64) if array.dtype.kind == "u" else array
-    if signed.min(initial=0) < 0:
+    if signed.size and signed.min() < 0:
         raise ValueError(f"{name} must not be negative, but has {signed.min()}")
     return signed, array.dtype
 
 
 def _sizes(shape: Any) -> list[int]:
-    sizes, _ = _integers("shape", shape)
+    sizes, _ = _integers("shape", shape, "cpu")
     if sizes.ndim != 1:
         raise ValueError(f"shape must be a list of sizes, not {shape!r}")
     return list(sizes.tolist())
 
 
 def _span(indices: Array) -> int:
-    return int(indices.max(initial=-1)) + 1
+    return int(indices.max()) + 1 if indices.size else 0
 
 
 def _smallest_csr_shape(pointers: Array, columns: Array) -> list[int]:

@@ -38,13 +38,14 @@ def gradcheck(
     def weighted_sum() -> Tensor:
         rng, results = np.random.default_rng(0), function(*arguments)
         outputs = map(_values, [results] if isinstance(results, Tensor | SparseTensor) else results)
-        return sum(((y * rng.standard_normal(y.shape)).sum() for y in outputs), tensor(0.0))
+        terms = ((y * rng.standard_normal(y.shape)).sum().to("cpu") for y in outputs)
+        return sum(terms, tensor(0.0))
 
     # The tensors themselves become fresh leaves for a while, so a layer's weight can be one.
     originals = [(leaf, leaf.array, leaf.node) for leaf in leaves.values()]
     try:
         for leaf in leaves.values():
-            leaf.array, leaf.node = leaf.numpy(), Node()
+            leaf.array, leaf.node = leaf.array.copy(), Node()
         if not (total := weighted_sum()).stop_gradient:
             total.backward()
         for position, leaf in leaves.items():
@@ -69,7 +70,7 @@ def _values(x: Tensor | SparseTensor) -> Tensor:
 def _central_difference(
     function: Callable[[], Tensor], array: Array, index: tuple[int, ...], step: float
 ) -> float:
-    middle, sides = array[index], []
+    middle, sides = float(array[index]), []
     with no_grad():
         for array[index] in middle + step, middle - step:
             sides.append(float(function()))

@@ -35,18 +35,29 @@ class Pattern:
         keys = kernels.to_keys(coordinates, keyable(shape))
         return cls(keys, shape, canonical=bool((keys[1:] > keys[:-1]).all()))
 
+    @classmethod
+    def full(cls, shape: Sequence[int], like: Array) -> "Pattern":
+        """Every position, on the device of `like`."""
+        return cls(kernels.arange(math.prod(shape), like), shape)
+
+    def to(self, device: str) -> "Pattern":
+        keys = kernels.move(self.keys, device)
+        return self if keys is self.keys else Pattern(keys, self.shape, self.canonical)
+
     def __len__(self) -> int:
         return len(self._entries.columns if isinstance(self._entries, Rows) else self._entries)
 
     def equals(self, other: "Pattern") -> bool:
-        return self.shape == other.shape and np.array_equal(self.keys, other.keys)
+        return self.shape == other.shape and bool(
+            np.array_equal(self.keys, kernels.beside(other.keys, self.keys))
+        )
 
     @cached_property
     def keys(self) -> Array:
         if not isinstance(self._entries, Rows):
             return self._entries
-        lengths = np.diff(self._entries.pointers)
-        keys = np.repeat(np.arange(len(lengths)) * self.shape[-1], lengths)
+        keys = kernels.run_numbers(self._entries.pointers, len(self))
+        keys *= self.shape[-1]
         keys += self._entries.columns
         return keys
 
@@ -61,9 +72,8 @@ class Pattern:
         if isinstance(self._entries, Rows):
             return self._entries
         width, row = self.shape[-1], self.keys // self.shape[-1]
-        lengths = np.bincount(row, minlength=math.prod(self.shape[:-1]))
         columns = (self.keys - row * width).astype(kernels.column_dtype(width))
-        return Rows(np.append(0, np.cumsum(lengths)), columns)
+        return Rows(kernels.run_bounds(row, math.prod(self.shape[:-1])), columns)
 
     @cached_property
     def block_rows(self) -> Rows:
@@ -110,7 +120,7 @@ class Pattern:
         # Keys are cut into pieces at common values, which then merge like rows.
         cuts = max(self.keys, other.keys, key=len)[::UNION_PIECE][1:]
         left, right = (
-            Rows(np.concatenate([[0], np.searchsorted(keys, cuts), [len(keys)]]), keys)
+            Rows(np.append(0, np.append(np.searchsorted(keys, cuts), len(keys))), keys)
             for keys in (self.keys, other.keys)
         )
         pieces, origin = kernels.unite(left, right)
@@ -126,7 +136,7 @@ class Pattern:
         """Every site that `window` reaches from these, and the map to them."""
         if (window, transposed) not in self._steps:
             shape = keyable((self.shape[0], *(window.in_shape if transposed else window.out_shape)))
-            keys = kernels.distinct_keys(kernels.reach(self.keys, window.geometry(), transposed)[0])
+            keys = kernels.reached_keys(self.keys, window.geometry(), transposed)
             if transposed:
                 kernel_map = KernelMap.between(keys, self.keys, window).transposed
             else:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pointsparse import kernels
 from pointsparse.core.tensor import Tensor
 from pointsparse.kernels import Array
 from pointsparse.sparse.products import matmul
@@ -44,8 +45,8 @@ def pca_lowrank(
     probes = np.random.default_rng(0).standard_normal(
         (width, min(q + OVERSAMPLING, *x.shape)), dtype
     )
-    basis = np.linalg.qr(times(probes)).Q
+    basis = np.linalg.qr(times(kernels.move(probes, x.device)))[0]
     for _ in range(niter):
-        basis = np.linalg.qr(times(np.linalg.qr(transposed_times(basis)).Q)).Q
+        basis = np.linalg.qr(times(np.linalg.qr(transposed_times(basis))[0]))[0]
     v, s, u_t = np.linalg.svd(transposed_times(basis), full_matrices=False)
     return Tensor(basis @ u_t[:q].T), Tensor(s[:q]), Tensor(v[:, :q])

@@ -7,7 +7,14 @@ import numpy as np
 
 from pointsparse import kernels
 from pointsparse.core.ops import as_rows
-from pointsparse.core.tensor import AnyLayout, Tensor, as_tensor, float_arrays, record
+from pointsparse.core.tensor import (
+    AnyLayout,
+    Tensor,
+    as_tensor,
+    float_arrays,
+    record,
+    require_one_device,
+)
 from pointsparse.kernels import Array
 from pointsparse.sparse.binary import add, multiply
 from pointsparse.sparse.pattern import Pattern, keyable
@@ -18,7 +25,8 @@ SPARE_LINES = 1 << 16  # empty rows and columns that are not worth squeezing out
 
 def mv(x: SparseTensor, vec: Tensor, name: str | None = None) -> Tensor:
     """Sparse `[M, N]` times dense `[N]`."""
-    x, vec = _matrices(x), as_tensor(vec)
+    x = _matrices(x)
+    vec = as_tensor(vec, x.device)
     if vec.ndim != 1 or vec.array.shape != x.pattern.shape[1:]:
         raise ValueError(f"mv takes [M, N] and [N], not {x.shape} and {vec.shape}")
     return _times_dense(x, vec.reshape((len(vec), 1))).reshape((-1,))
@@ -34,8 +42,9 @@ def matmul(x: SparseTensor, y: AnyLayout, name: str | None = None) -> AnyLayout:
     if isinstance(y, SparseTensor):
         if x.layout != y.layout:
             raise ValueError(f"matmul needs one layout, not {x.layout} and {y.layout}; convert one")
+        require_one_device(x, y)
         return _times_sparse(x, _matrices(y), _product_shape(x, y))
-    dense = as_tensor(y)
+    dense = as_tensor(y, x.device)
     shape = _product_shape(x, dense)
     return _times_dense(x, as_rows(dense)).reshape(shape)
 
@@ -44,7 +53,9 @@ def masked_matmul(
     x: Tensor, y: Tensor, mask: SparseTensor, name: str | None = None
 ) -> SparseTensor:
     """Dense `x @ y`, computed only on the pattern of `mask`, whose values are ignored."""
-    x, y, mask = as_tensor(x), as_tensor(y), _matrices(mask)
+    mask = _matrices(mask)
+    x, y = as_tensor(x, mask.device), as_tensor(y, mask.device)
+    require_one_device(x, mask)
     if (shape := _product_shape(x, y)) != mask.shape:
         raise ValueError(f"the product has shape {shape}, but the mask {mask.shape}")
     return mask.with_values(sample(mask.pattern, as_rows(x), as_rows(_swap_last_axes(y))))
@@ -77,8 +88,9 @@ def addmm(
     name: str | None = None,
 ) -> AnyLayout:
     """`beta * input + alpha * (x @ y)`. `input` and `y` are both dense, or both like `x`."""
-    input, y = (t if isinstance(t, SparseTensor) else as_tensor(t) for t in (input, y))
-    if (input.layout, input.shape) != (y.layout, shape := _product_shape(canonical(x), y)):
+    x = canonical(x)
+    input, y = (t if isinstance(t, SparseTensor) else as_tensor(t, x.device) for t in (input, y))
+    if (input.layout, input.shape) != (y.layout, shape := _product_shape(x, y)):
         raise ValueError(f"input must be {y.layout} {shape}, not {input.layout} {input.shape}")
     product = matmul(x, y)
     if isinstance(input, SparseTensor) and isinstance(product, SparseTensor):

@@ -29,7 +29,8 @@ def max_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
     """On a tie, the group's first row gets the gradient."""
     (rows,) = float_arrays(values)
     winners = kernels.argmax_groups(rows, order, bounds)
-    return values.reshape((values.array.size,))[winners * rows.shape[1] + np.arange(rows.shape[1])]
+    channels = kernels.arange(rows.shape[1], rows)
+    return values.reshape((rows.size,))[winners * len(channels) + channels]
 
 
 def softmax_runs(values: Tensor, bounds: Array) -> Tensor:
@@ -39,8 +40,8 @@ def softmax_runs(values: Tensor, bounds: Array) -> Tensor:
 
     def backward(gradient: Array) -> list[Array]:
         weighted = _matrix(gradient) * y
-        totals = kernels.sum_groups(weighted, np.arange(len(y)), bounds)
-        return [(weighted - y * np.repeat(totals, np.diff(bounds), axis=0)).reshape(shape)]
+        totals = kernels.sum_groups(weighted, kernels.arange(len(y), y), bounds)
+        return [(weighted - y * totals[kernels.run_numbers(bounds, len(y))]).reshape(shape)]
 
     return record(y.reshape(shape), [values], backward)
 

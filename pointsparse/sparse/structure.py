@@ -10,8 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pointsparse import kernels
 from pointsparse.core import ops
-from pointsparse.core.tensor import AnyLayout, Axes, Tensor, as_tensor, normalize_axes
+from pointsparse.core.tensor import (
+    AnyLayout,
+    Axes,
+    Tensor,
+    as_tensor,
+    normalize_axes,
+    require_one_device,
+)
 from pointsparse.sparse.binary import align
 from pointsparse.sparse.pattern import Pattern
 from pointsparse.sparse.tensor import SparseTensor, canonical
@@ -74,7 +82,7 @@ def sum(
     kept = [a for a in range(dims) if a not in axes]
     shape = [1 if a in axes else x.shape[a] for a in range(dims) if keepdim or a in kept]
     shape += [1] * ((2 if x.is_sparse_csr() else 1) - len(shape))
-    coordinates = [np.zeros(x.nnz(), np.int64), *(x.pattern.coordinates[a] for a in kept)]
+    coordinates = [np.zeros_like(x.pattern.keys), *(x.pattern.coordinates[a] for a in kept)]
     listed = Pattern.listing(coordinates, [1, *(x.shape[a] for a in kept)])
     return canonical(x.like(Pattern(listed.keys, shape, listed.canonical), values))
 
@@ -94,16 +102,19 @@ def slice(
     spans, dims = [range(size) for size in x.shape], len(x.pattern.shape)
     for axis, start, end in zip(axes, starts, ends, strict=True):
         spans[axis] = spans[axis][start:end]
-    moved = x.pattern.coordinates - np.array([[span.start] for span in spans[:dims]])
     shape = [len(span) for span in spans[:dims]]
-    inside = np.flatnonzero(((moved >= 0) & (moved < np.array(shape)[:, None])).all(axis=0))
+    first, sizes = kernels.move(np.array([[span.start for span in spans[:dims]], shape]), x.device)
+    moved = x.pattern.coordinates - first[:, None]
+    inside = np.flatnonzero(((moved >= 0) & (moved < sizes[:, None])).all(axis=0))
     blocks = (builtins.slice(span.start, span.stop) for span in spans[dims:])
     return x.like(Pattern.listing(moved[:, inside], shape), ops.take(x.values(), (inside, *blocks)))
 
 
 def mask_as(x: Tensor, mask: SparseTensor, name: str | None = None) -> SparseTensor:
     """The dense `x` on the pattern of `mask`, whose values are ignored."""
-    x, mask = as_tensor(x), canonical(mask)
+    mask = canonical(mask)
+    x = as_tensor(x, mask.device)
+    require_one_device(x, mask)
     if x.shape != mask.shape:
         raise ValueError(f"mask_as needs one shape, not {x.shape} and {mask.shape}")
     return mask.with_values(ops.take(x, tuple(mask.pattern.coordinates)))

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from pointsparse import kernels, sparse
 from pointsparse.core.autograd import is_recording
 from pointsparse.core.ops import scatter
-from pointsparse.core.tensor import AnyLayout, Shape, Tensor, as_tensor
+from pointsparse.core.tensor import AnyLayout, Shape, Tensor, as_tensor, require_one_device
 from pointsparse.kernels import Array
 from pointsparse.sparse.pattern import Pattern
 from pointsparse.sparse.segments import sum_groups
@@ -64,7 +64,8 @@ class SparseTensor(AnyLayout):
         return self._values.ndim - 1
 
     def __repr__(self) -> str:
-        positions = np.unravel_index(self.pattern.keys[:SHOWN_ENTRIES], self.pattern.shape)
+        keys = kernels.move(self.pattern.keys[:SHOWN_ENTRIES], "cpu")
+        positions = np.unravel_index(keys, self.pattern.shape)
         lines = [
             f"SparseTensor({self.layout}, shape={list(self.shape)}, dtype={self.dtype}, "
             f"nnz={self.nnz()}, device={self.device}, stop_gradient={self.stop_gradient}"
@@ -89,8 +90,9 @@ class SparseTensor(AnyLayout):
         """The row pointers of a CSR tensor. Each batch has its own run, which starts at 0."""
         self._require("csr", "crows")
         batches, height, _ = (1, *self.pattern.shape)[-3:]
-        rows = np.arange(batches)[:, None] * height + np.arange(height + 1)
-        runs = self.pattern.rows.pointers[rows]
+        pointers = self.pattern.rows.pointers
+        firsts = kernels.arange(batches, pointers) * height
+        runs = pointers[firsts[:, None] + kernels.arange(height + 1, pointers)]
         return self._indices((runs - runs[:, :1]).ravel(), max(self.nnz() + 1, self.shape[-1]))
 
     def cols(self) -> Tensor:
@@ -105,7 +107,8 @@ class SparseTensor(AnyLayout):
 
     def with_values(self, values: Tensor | Array) -> "SparseTensor":
         """The same entries and kernel maps, with one new row of `values` for each entry."""
-        values = as_tensor(values)
+        values = as_tensor(values, self.device)
+        require_one_device(self, values)
         if values.shape[:1] != (self.nnz(),):
             raise ValueError(f"{self.nnz()} entries cannot take values of shape {values.shape}")
         return self.like(self.pattern, values)
@@ -145,13 +148,18 @@ class SparseTensor(AnyLayout):
             raise ValueError("SciPy has no hybrid or batched CSR arrays; convert to plain COO")
         values = self._values.numpy()
         if self.layout == "coo":
-            return scipy.sparse.coo_array((values, tuple(self.indices().array)), tuple(self.shape))
-        arrays = (values, self.cols().array, self.crows().array)
+            return scipy.sparse.coo_array(
+                (values, tuple(self.indices().numpy())), tuple(self.shape)
+            )
+        arrays = (values, self.cols().numpy(), self.crows().numpy())
         return scipy.sparse.csr_array(arrays, tuple(self.shape))
 
     def to(self, device: str | None = None, dtype: DTypeLike | None = None) -> "SparseTensor":
         x = self if dtype is None else canonical(self)
-        return x.with_values(x.values().to(device, dtype))
+        values = x.values().to(device, dtype)
+        return x.like(
+            x.pattern if values.device == x.device else x.pattern.to(values.device), values
+        )
 
     def numpy(self) -> NoReturn:
         raise TypeError("a sparse tensor is not made dense implicitly; call to_dense() first")
@@ -249,7 +257,7 @@ class SparseTensor(AnyLayout):
     def _indices(self, indices: Array, stop: int) -> Tensor:
         """In the index type, or in int64 if a reshape, say, has outgrown that."""
         largest = np.iinfo(self.index_dtype.name).max
-        fits = stop - 1 <= largest or (self.layout == "coo" and indices.max(initial=0) <= largest)
+        fits = stop - 1 <= largest or (self.layout == "coo" and not (indices > largest).any())
         return Tensor(indices.astype(self.index_dtype if fits else np.int64, copy=False))
 
 

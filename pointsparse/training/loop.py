@@ -21,8 +21,10 @@ from pointsparse.evaluation.tables import summarise_scores
 from pointsparse.files import write_json
 from pointsparse.models.blocks import NORM_MOMENTUM
 from pointsparse.models.checkpoint import Checkpoint
-from pointsparse.nn.layers import Normalizing
+from pointsparse.nn.norm import Normalizing
+from pointsparse.sparse.nn import SyncBatchNorm
 from pointsparse.training.events import EventLog
+from pointsparse.training.gradients import backpropagate_batch
 from pointsparse.training.settings import TrainSettings
 
 LAST, BEST = "last.safetensors", "best.safetensors"
@@ -49,13 +51,18 @@ class Validation:
 
 
 class Trainer:
-    """Trains the detector of `start`, carrying on from its progress if it has any."""
+    """Trains the detector of `start`, carrying on from its progress if it has any.
+
+    Each of the loader's ranks runs one. They take every decision alike, and the first alone writes.
+    """
 
     def __init__(
         self, start: Checkpoint, loader: Loader, settings: TrainSettings, validation: Validation
     ) -> None:
         self.detector, self.loader, self.settings = start.detector, loader, settings
-        self.validation = validation
+        self.validation, self.ranks = validation, loader.ranks
+        if self.ranks.size > 1:
+            SyncBatchNorm.convert_sync_batchnorm(self.detector)
         self.progress = Progress(**start.progress)
         if self.share_done() > 1:
             raise InputError(
@@ -82,13 +89,15 @@ class Trainer:
 
     def run(self, folder: Path) -> Scores:
         """Train to the end of the budget, and return the scores of the last checkpoint."""
-        (folder / METRICS).unlink(missing_ok=True)  # a lengthened run outdates it
+        if self.ranks.leads:
+            (folder / METRICS).unlink(missing_ok=True)  # a lengthened run outdates it
         self._save(folder)
         with closing(EventLog(folder, self.progress.step + 1)) as log:
             with closing(self.loader.batches(self.progress.step)) as batches:
                 self._train(batches, folder, log)
             scores = self._validate(folder, log, self.settings.validations)
-        write_json(folder / METRICS, scores.to_json())
+        if self.ranks.leads:
+            write_json(folder / METRICS, scores.to_json())
         return scores
 
     def _train(self, batches: Iterator[list[Frame]], folder: Path, log: EventLog) -> None:
@@ -109,7 +118,7 @@ class Trainer:
                     console.print(f"step {progress.step}: {summarise_scores(scores)}")
                 self.schedule.apply(self.optimizer, done)
                 figures = self._step(next(batches), folder)
-                seconds = time.monotonic() - began
+                seconds = max(self.ranks.gather(time.monotonic() - began))
                 log.scalars(progress.step, {**figures, "train/step_seconds": seconds})
                 if progress.step == first_step:  # it may have compiled, so its time tells nothing
                     continue
@@ -125,18 +134,14 @@ class Trainer:
         self._average_statistics(self.progress.step)
         self.optimizer.zero_grad()
         with np.errstate(all="ignore"):  # checked just below, with a better message
-            terms = self.detector.train().loss(frames)
-            first, *others = terms.values()
-            total = sum(others, first)
-            total.backward()
+            batch_size = self.settings.batch_size
+            terms = backpropagate_batch(self.detector.train(), frames, batch_size, self.ranks)
             norm = optim.clip_grad_norm(self.optimizer.parameters, self.settings.clip_norm)
-        figures = {f"loss/{name}": term.item() for name, term in terms.items()}
-        figures |= {"loss/total": total.item(), "train/gradient_norm": norm}
+        figures = {f"loss/{name}": term for name, term in terms.items()}
+        figures["train/gradient_norm"] = norm
         for name, value in figures.items():
             if not math.isfinite(value):
-                where = (
-                    f"step {self.progress.step + 1}, on frames {', '.join(f.id for f in frames)}"
-                )
+                where = self._where(self.progress.step + 1, frames)
                 raise _diverged(f"{name} is {value} at {where}", folder)
         if self.progress.step and self.progress.step % self.settings.save_every == 0:
             self._save(folder)  # only now are these weights known to give a finite loss
@@ -159,13 +164,15 @@ class Trainer:
                 self.detector.train()([frame.points for frame in self.loader.batch(step)])
         self._save(folder)  # first, so that a failure in scoring loses nothing
         dataset, limits = self.validation.dataset, self.validation.iou_limits
-        sightings = detect_all(self.detector.eval(), dataset)
+        mine = self.ranks.share(range(len(dataset.ids)))
+        sightings = self.ranks.join(detect_all(self.detector.eval(), dataset, mine))
         scores = score(sightings, dataset, self.detector.sensor, limits)
         log.scores(self.progress.step, scores)
         self.progress.validations = number
         if self.validation.unseen and scores.mean_3d() > self.progress.best:
             self.progress.best = scores.mean_3d()
-            Checkpoint(self.detector, asdict(self.progress)).save(folder / BEST)
+            if self.ranks.leads:
+                Checkpoint(self.detector, asdict(self.progress)).save(folder / BEST)
         self._save(folder)
         return scores
 
@@ -173,10 +180,14 @@ class Trainer:
         for name, state in self.detector.state_dict().items():
             if not np.isfinite(state.array).all():
                 frames = self.loader.batch(max(self.progress.step - 1, 0))
-                where = f"step {self.progress.step}, on frames {', '.join(f.id for f in frames)}"
+                where = self._where(self.progress.step, frames)
                 raise _diverged(f"{name} is not finite after {where}", folder)
-        checkpoint = Checkpoint(self.detector, asdict(self.progress), self.optimizer.state_dict())
-        checkpoint.save(folder / LAST)
+        if self.ranks.leads:
+            slots = self.optimizer.state_dict()
+            Checkpoint(self.detector, asdict(self.progress), slots).save(folder / LAST)
+
+    def _where(self, step: int, share: Sequence[Frame]) -> str:
+        return f"step {step}, on frames {', '.join(self.ranks.join([f.id for f in share]))}"
 
 
 def _diverged(what: str, folder: Path) -> InputError:

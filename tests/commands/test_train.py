@@ -152,7 +152,7 @@ def test_objects_of_val_frames_are_never_pasted(cli, kitti):
     keys = *SMALL_MODEL, "dataset=kitti", f"dataset.root={kitti}", "train.steps=1"
 
     def stock(*more):
-        return cli("train", *keys, *more).out.splitlines()[0]
+        return cli("train", *keys, *more, "device=cpu").out.splitlines()[0]
 
     own = stock()
     assert own.startswith("Objects to paste")

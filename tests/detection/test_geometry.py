@@ -70,7 +70,8 @@ def test_cells_come_from_float32_division(rng):
     assert grid.shape == (40, 1600, 1408)
     points = rng.uniform([0, -39, -3, 0], [70, 39, 0.9, 1], (5000, 4)).round(2).astype(np.float32)
     expected = np.floor((points[:, :3] - np.float32([0, -40, -3])) / np.float32([0.05, 0.05, 0.1]))
-    np.testing.assert_array_equal(grid.locate(points)[1], expected.T[::-1])
+    cells = np.unravel_index(grid.keys(points, 0, grid.shape), grid.shape)
+    np.testing.assert_array_equal(cells, expected.T[::-1])
 
 
 def test_the_grid_keeps_only_finite_points_in_range():
@@ -78,7 +79,8 @@ def test_the_grid_keeps_only_finite_points_in_range():
     edge = np.nextafter(np.float32(40), np.float32(0))
     good = [[0, -40, 0, 0], [0.99, edge, 0, 0]]
     bad = [[1, 0, 0, 0], [-1e-9, 0, 0, 0], [np.nan, 0, 0, 0], [0, np.inf, 0, 0], [0, 0, 0, np.nan]]
-    assert grid.locate(np.float32(bad + good))[1].T.tolist() == [[0, 0, 0], [0, 1599, 3]]
+    keys = grid.keys(np.float32(bad + good), 1, (1, 2000, 10))
+    assert keys.tolist() == [-1] * 5 + [20_000, 20_000 + 15_993]
 
 
 @pytest.mark.parametrize(

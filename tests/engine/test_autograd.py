@@ -6,7 +6,7 @@ import pytest
 from oracles import check_op
 
 import pointsparse as ps
-from pointsparse import kernels
+from pointsparse.kernels.cpu import memory
 from pointsparse.nn import functional as F
 
 POSITIVE = np.array([[True, False, False], [False, True, False]])
@@ -137,11 +137,11 @@ def test_backward_frees_saved_arrays_without_the_collector():
 
 
 def test_a_buffer_is_recycled_only_after_its_last_view():
-    first = kernels.empty((3, 777_777), np.float32)
+    first = memory.empty((3, 777_777), np.float32)
     address, view = first.ctypes.data, first[1:].reshape(-1)[5:]
     del first
-    second = kernels.empty((3, 777_777), np.float32)
+    second = memory.empty((3, 777_777), np.float32)
     assert not np.shares_memory(second, view)
     del view
-    later = [kernels.empty((3, 777_777), np.float32) for _ in range(20)]
+    later = [memory.empty((3, 777_777), np.float32) for _ in range(20)]
     assert address in [array.ctypes.data for array in later]

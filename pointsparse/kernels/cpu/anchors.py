@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from pointsparse.kernels.arrays import Array
+from pointsparse.kernels.arrays import BACKGROUND, IGNORED, TIE, Array
 from pointsparse.kernels.cpu.jit import serial
-
-BACKGROUND, IGNORED = -1, -2
-TIE = 1e-9
 
 
 @serial

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils, codegen, config
 
+from pointsparse.errors import require
 from pointsparse.kernels.arrays import Array
 from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel
 from pointsparse.kernels.cpu.memory import empty, zeros
@@ -36,6 +37,12 @@ class Pairs(NamedTuple):
     outputs: int
 
 
+class Filters(NamedTuple):
+    panels: Array  # [K, strips, Cin, a strip's width]
+    initial: Array  # the bias, padded to whole strips
+    channels: int
+
+
 def group_pairs(table: Array) -> Pairs:
     """Arrange a `[K, outputs]` table of input rows (-1 for none) for the kernels below."""
     offsets, outputs = table.shape
@@ -47,24 +54,33 @@ def group_pairs(table: Array) -> Pairs:
     return Pairs(sources, targets, bounds, outputs)
 
 
-def convolve(x: Array, weight: Array, bias: Array | None, pairs: Pairs) -> Array:
-    """`x [inputs, Cin]` and `weight [K, Cin, Cout]`, of one float type, to `[outputs, Cout]`."""
+def pack_filters(weight: Array, bias: Array | None, precision: str = "float32") -> Filters:
+    """Arrange `weight [K, Cin, Cout]` and `bias [Cout]` for `convolve`."""
+    _require_float32(precision)
     offsets, in_channels, out_channels = weight.shape
-    width, strips = _strips(out_channels, x.itemsize)
-    panels = empty((offsets, strips, in_channels, width), x.dtype)
+    width, strips = _strips(out_channels, weight.itemsize)
+    panels = empty((offsets, strips, in_channels, width), weight.dtype)
     padded = _pad_channels(weight, strips * width)
     panels[...] = padded.reshape(offsets, in_channels, strips, width).transpose(0, 2, 1, 3)
-    initial = np.zeros(strips * width, x.dtype)
+    initial = np.zeros(strips * width, weight.dtype)
     if bias is not None:
         initial[:out_channels] = bias
-    sums = empty((get_num_threads(), BLOCK + 1, strips * width), x.dtype)
-    y = empty((pairs.outputs, out_channels), x.dtype)
-    _convolve(np.ascontiguousarray(x), panels, initial, *pairs[:3], sums, y, np.zeros(1, np.int64))
+    return Filters(panels, initial, out_channels)
+
+
+def convolve(x: Array, filters: Filters, pairs: Pairs, relu: bool = False) -> Array:
+    """`x [inputs, Cin]`, of the filters' type, to `[outputs, Cout]`, clipped at 0 if `relu`."""
+    sums = empty((get_num_threads(), BLOCK + 1, len(filters.initial)), x.dtype)
+    y, next_block = empty((pairs.outputs, filters.channels), x.dtype), np.zeros(1, np.int64)
+    _convolve(np.ascontiguousarray(x), *filters[:2], *pairs[:3], relu, sums, y, next_block)
     return y
 
 
-def weight_gradient(x: Array, gradient: Array, pairs: Pairs, offsets: int) -> Array:
+def weight_gradient(
+    x: Array, gradient: Array, pairs: Pairs, offsets: int, precision: str = "float32"
+) -> Array:
     """`[K, Cin, Cout]`: for each offset, the sum over its pairs of `outer(x[i], gradient[o])`."""
+    _require_float32(precision)
     in_channels, out_channels = x.shape[1], gradient.shape[1]
     width, strips = _strips(out_channels, x.itemsize)
     blocks = (len(pairs.bounds) - 1) // offsets
@@ -76,6 +92,10 @@ def weight_gradient(x: Array, gradient: Array, pairs: Pairs, offsets: int) -> Ar
     total = empty((offsets, in_channels, out_channels), x.dtype)
     np.sum(partial[:, :, :in_channels, :out_channels], axis=0, out=total)
     return total
+
+
+def _require_float32(precision: str) -> None:
+    require(precision == "float32", "precision", precision, "float32 on a CPU")
 
 
 def _strips(channels: int, itemsize: int) -> tuple[int, int]:
@@ -126,11 +146,13 @@ def _convolve(
     sources: Array,
     targets: Array,
     bounds: Array,
+    relu: bool,
     sums: Array,
     y: Array,
     next_block: Array,
 ) -> None:
     offsets, strips, _, width = panels.shape
+    zero = y.dtype.type(0)
     for thread in prange(len(sums)):
         mine = sums[thread]
         block = claim(next_block)
@@ -151,7 +173,8 @@ def _convolve(
             out = y[top : top + rows]
             for row in range(rows):
                 for channel in range(out.shape[1]):
-                    out[row, channel] = mine[row, channel]
+                    value = mine[row, channel]
+                    out[row, channel] = zero if relu & (value <= zero) else value
             block = claim(next_block)
 
 

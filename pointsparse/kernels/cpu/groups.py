@@ -3,6 +3,7 @@
 Coalescing, voxelising, sums and pooling are all reductions over such groups.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,13 @@ def spread_groups(sums: Array, order: Array, bounds: Array, count: int) -> Array
     rows = zeros((count, sums.shape[1]), wide.dtype)
     _spread_groups(wide, order, bounds, rows)
     return rows.astype(sums.dtype, copy=False)
+
+
+def add_at(values: Array, index: tuple[Any, ...], shape: Sequence[int]) -> Array:
+    """Zeros of `shape`, with `values` added at `index`, which may name an element twice."""
+    total = zeros(shape, values.dtype)
+    np.add.at(total, index, values)
+    return total
 
 
 def argmax_groups(rows: Array, order: Array, bounds: Array) -> Array:

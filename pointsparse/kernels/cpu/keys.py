@@ -43,6 +43,16 @@ def distinct_keys(keys: Array) -> Array:
     return keys[first]
 
 
+def run_numbers(bounds: Array, count: int) -> Array:
+    """For each of `count` slots, the run `bounds[g]:bounds[g + 1]` that holds it."""
+    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+
+
+def run_bounds(numbers: Array, runs: int) -> Array:
+    """The inverse of `run_numbers`."""
+    return np.append(0, np.cumsum(np.bincount(numbers, minlength=runs)))
+
+
 def sort_keys(keys: Array) -> tuple[Array, Array]:
     """A stable sorting `order` of keys from 0 up, and `keys[order]`, by a threaded radix sort.
 

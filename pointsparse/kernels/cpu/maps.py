@@ -7,8 +7,9 @@ reads, the shape of the grid that it writes, then kernel, stride, padding before
 import numpy as np
 from numba import prange
 
-from pointsparse.kernels.arrays import Array
+from pointsparse.kernels.arrays import Array, most_reached
 from pointsparse.kernels.cpu.jit import parallel, serial
+from pointsparse.kernels.cpu.keys import distinct_keys
 from pointsparse.kernels.cpu.memory import empty
 
 RUN = 512  # outputs that share one binary search per kernel row
@@ -22,13 +23,22 @@ def find_neighbours(in_keys: Array, out_keys: Array, geometry: Array) -> Array:
 
 
 def reach(keys: Array, geometry: Array, transposed: bool = False) -> tuple[Array, Array]:
-    """The outputs whose window holds each key in turn, and how many there are for each key.
+    """The outputs whose window holds each key in turn, and for each the row of that key.
 
     If `transposed`, the keys are outputs, and the inputs that they read are listed.
     """
-    kernel, stride, _, dilation = geometry[2:]
-    taps = kernel if transposed else -(-kernel // (stride // np.gcd(stride, dilation)))
-    found, counts = empty((len(keys) * int(taps.prod()),), np.int64), empty(keys.shape, np.int64)
+    found, counts = _reach(keys, geometry, transposed)
+    return found, np.repeat(np.arange(len(keys)), counts)
+
+
+def reached_keys(keys: Array, geometry: Array, transposed: bool = False) -> Array:
+    """What `reach` lists, ascending and once each."""
+    return distinct_keys(_reach(keys, geometry, transposed)[0])
+
+
+def _reach(keys: Array, geometry: Array, transposed: bool) -> tuple[Array, Array]:
+    found = empty((len(keys) * most_reached(geometry, transposed),), np.int64)
+    counts = empty(keys.shape, np.int64)
     return found[: _list_reached(keys, geometry, transposed, found, counts)], counts
 
 

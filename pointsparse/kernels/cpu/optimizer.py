@@ -1,5 +1,7 @@
 """In-place weight updates, and the gradient norm."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pointsparse.kernels.arrays import Array
@@ -23,6 +25,11 @@ def adamw_step(
     _adamw_step(weight.ravel(), gradient.ravel(), mean.ravel(), square.ravel(), factors)
 
 
+def sum_squares(arrays: Sequence[Array]) -> float:
+    """In float64 and in a fixed order, which a threaded BLAS dot product would not keep."""
+    return sum(_sum_squares(array.ravel()) for array in arrays)
+
+
 @serial
 def _adamw_step(weight: Array, gradient: Array, mean: Array, square: Array, factors: Array) -> None:
     keep, rate, beta1, rest1, beta2, rest2, epsilon = factors
@@ -33,8 +40,7 @@ def _adamw_step(weight: Array, gradient: Array, mean: Array, square: Array, fact
 
 
 @serial
-def sum_squares(values: Array) -> float:
-    """In float64 and in a fixed order, which a threaded BLAS dot product would not keep."""
+def _sum_squares(values: Array) -> float:
     lanes = np.zeros(64)
     for start in range(0, len(values), len(lanes)):
         part = values[start : start + len(lanes)]

@@ -9,11 +9,10 @@ import itertools
 import numpy as np
 from numba import prange
 
-from pointsparse.kernels.arrays import Array, Rows
+from pointsparse.kernels.arrays import LEFT, RIGHT, Array, Rows
 from pointsparse.kernels.cpu.jit import get_num_threads, parallel
 from pointsparse.kernels.cpu.memory import empty
 
-LEFT, RIGHT = 1, 2  # bits of an origin
 PIECE = 1 << 14
 
 

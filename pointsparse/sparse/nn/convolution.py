@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from pointsparse.nn.kernel_map import Connection
 from pointsparse.nn.layers import Weighted
 from pointsparse.nn.window import Padding, Sizes, per_axis
 from pointsparse.sparse.nn.functional import convolution
@@ -37,9 +38,9 @@ class _Convolution(Weighted):
 
 
 class _Regular(_Convolution):
-    def forward(self, x: SparseTensor) -> SparseTensor:
+    def connect(self, x: SparseTensor) -> Connection[SparseTensor]:
         window = (self.stride, self.padding, self.dilation)
-        return convolution.regular(self.axes, x, self.weight, self.bias, *window)
+        return convolution.regular(self.axes, x, self.weight, *window)
 
 
 class _Submanifold(_Convolution):
@@ -64,8 +65,8 @@ class _Submanifold(_Convolution):
         shape = (in_channels, out_channels, kernel_size, stride, padding, dilation)
         super().__init__(*shape, groups, padding_mode, weight_attr, bias_attr, data_format)
 
-    def forward(self, x: SparseTensor) -> SparseTensor:
-        return convolution.submanifold(self.axes, x, self.weight, self.bias, self.dilation)
+    def connect(self, x: SparseTensor) -> Connection[SparseTensor]:
+        return convolution.submanifold(self.axes, x, self.weight, self.dilation)
 
 
 class _Transposed(_Convolution):
@@ -85,9 +86,9 @@ class _Transposed(_Convolution):
         super().__init__(*shape, bias_attr=bias_attr)
         self.output_padding = output_padding
 
-    def forward(self, x: SparseTensor) -> SparseTensor:
+    def connect(self, x: SparseTensor) -> Connection[SparseTensor]:
         window = (self.stride, self.padding, self.output_padding, self.dilation)
-        return convolution.transposed(self.axes, x, self.weight, self.bias, *window)
+        return convolution.transposed(self.axes, x, self.weight, *window)
 
 
 class _Inverse(_Convolution):
@@ -105,9 +106,10 @@ class _Inverse(_Convolution):
         shape = (in_channels, out_channels, kernel_size, stride, padding, dilation)
         super().__init__(*shape, bias_attr=bias_attr)
 
-    def forward(self, x: SparseTensor, target: SparseTensor) -> SparseTensor:
+    def forward(self, x: SparseTensor, target: SparseTensor) -> SparseTensor:  # type: ignore[override]
         window = (self.stride, self.padding, self.dilation)
-        return convolution.inverse(self.axes, x, target, self.weight, self.bias, *window)
+        connection = convolution.inverse(self.axes, x, target, self.weight, *window)
+        return connection.convolve(self.weight, self.bias)
 
 
 class Conv3D(_Regular):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pointsparse.nn.layers import Normalizing
 from pointsparse.nn.module import Module
+from pointsparse.nn.norm import Normalizing
 from pointsparse.sparse.nn.convolution import is_present
 from pointsparse.sparse.tensor import SparseTensor, canonical
 
@@ -41,7 +41,12 @@ class BatchNorm(_SiteNorm):
 
 
 class SyncBatchNorm(_SiteNorm):
-    """In one process, the same as `BatchNorm`. Channels are last, whatever `data_format` says."""
+    """`BatchNorm` over the sites of all ranks. Channels are last, whatever `data_format` says.
+
+    In training every rank must call it, forward and backward, even with no sites.
+    """
+
+    synchronized = True
 
     def __init__(
         self,
@@ -60,13 +65,18 @@ class SyncBatchNorm(_SiteNorm):
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Any) -> Any:
-        """Swap each sparse `BatchNorm` in `layer` for a `SyncBatchNorm` that shares its state."""
+        """Swap each sparse `BatchNorm` in `layer` for a `SyncBatchNorm` that shares its state.
+
+        A dense `BatchNorm` stays, and is synchronised from now on.
+        """
         convert = cls.convert_sync_batchnorm
         if isinstance(layer, BatchNorm):
             twin = cls(len(layer._mean))
             vars(twin).update(vars(layer))
             return twin
-        if isinstance(layer, Module):
+        if isinstance(layer, Normalizing):
+            layer.synchronized = True
+        elif isinstance(layer, Module):
             convert(vars(layer))
         elif isinstance(layer, dict | list):
             for key, item in list(layer.items() if isinstance(layer, dict) else enumerate(layer)):

@@ -1,7 +1,10 @@
 """Activations of stored values. A clipped entry stays stored."""
 
+import math
+
 import numpy as np
 
+from pointsparse import kernels
 from pointsparse.core.ops import clip, elementwise, scatter, take
 from pointsparse.core.tensor import Tensor, normalize_axes
 from pointsparse.sparse.segments import softmax_runs
@@ -49,5 +52,5 @@ def _dense_softmax(values: Tensor, axis: int) -> Tensor:
     swap = list(range(values.ndim))
     swap[axis], swap[-1] = swap[-1], axis
     lines = values.transpose(swap)
-    bounds = np.arange(0, values.array.size + 1, max(lines.shape[-1], 1))
+    bounds = kernels.arange(math.prod(lines.shape[:-1]) + 1, values.array) * lines.shape[-1]
     return softmax_runs(lines.reshape((-1,)), bounds).reshape(lines.shape).transpose(swap)

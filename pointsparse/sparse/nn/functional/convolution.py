@@ -4,8 +4,10 @@ A weight is `[*kernel, Cin, Cout]`, not flipped. A bias is added at output sites
 are cached with the sites under their whole geometry, so `key` is accepted and never needed.
 """
 
-from pointsparse.core.tensor import Tensor
-from pointsparse.nn.kernel_map import convolve
+from functools import partial
+
+from pointsparse.core.tensor import Tensor, require_one_device
+from pointsparse.nn.kernel_map import Connection
 from pointsparse.nn.window import Padding, Sizes, Window
 from pointsparse.sparse.tensor import SparseTensor
 
@@ -25,7 +27,7 @@ def conv3d(
 ) -> SparseTensor:
     """An output site exists wherever a tap reads an input site."""
     require_options(3, data_format, groups)
-    return regular(3, x, weight, bias, stride, padding, dilation)
+    return regular(3, x, weight, stride, padding, dilation).convolve(weight, bias)
 
 
 def conv2d(
@@ -41,7 +43,7 @@ def conv2d(
 ) -> SparseTensor:
     """`conv3d` in two dimensions."""
     require_options(2, data_format, groups)
-    return regular(2, x, weight, bias, stride, padding, dilation)
+    return regular(2, x, weight, stride, padding, dilation).convolve(weight, bias)
 
 
 def subm_conv3d(
@@ -58,7 +60,7 @@ def subm_conv3d(
 ) -> SparseTensor:
     """The output has the input's sites. `stride` and `padding` are ignored."""
     require_options(3, data_format, groups)
-    return submanifold(3, x, weight, bias, dilation)
+    return submanifold(3, x, weight, dilation).convolve(weight, bias)
 
 
 def subm_conv2d(
@@ -75,7 +77,7 @@ def subm_conv2d(
 ) -> SparseTensor:
     """`subm_conv3d` in two dimensions."""
     require_options(2, data_format, groups)
-    return submanifold(2, x, weight, bias, dilation)
+    return submanifold(2, x, weight, dilation).convolve(weight, bias)
 
 
 def conv3d_transpose(
@@ -88,7 +90,9 @@ def conv3d_transpose(
     dilation: Sizes = 1,
 ) -> SparseTensor:
     """Site `i` adds `x[i] @ weight[t]` to the site `i * stride - padding + t * dilation`."""
-    return transposed(3, x, weight, bias, stride, padding, output_padding, dilation)
+    return transposed(3, x, weight, stride, padding, output_padding, dilation).convolve(
+        weight, bias
+    )
 
 
 def conv2d_transpose(
@@ -101,7 +105,9 @@ def conv2d_transpose(
     dilation: Sizes = 1,
 ) -> SparseTensor:
     """`conv3d_transpose` in two dimensions."""
-    return transposed(2, x, weight, bias, stride, padding, output_padding, dilation)
+    return transposed(2, x, weight, stride, padding, output_padding, dilation).convolve(
+        weight, bias
+    )
 
 
 def inverse_conv3d(
@@ -117,7 +123,7 @@ def inverse_conv3d(
 
     Give the window of the convolution or pooling that led from `target` to the grid of `x`.
     """
-    return inverse(3, x, target, weight, bias, stride, padding, dilation)
+    return inverse(3, x, target, weight, stride, padding, dilation).convolve(weight, bias)
 
 
 def inverse_conv2d(
@@ -130,46 +136,44 @@ def inverse_conv2d(
     dilation: Sizes = 1,
 ) -> SparseTensor:
     """`inverse_conv3d` in two dimensions."""
-    return inverse(2, x, target, weight, bias, stride, padding, dilation)
+    return inverse(2, x, target, weight, stride, padding, dilation).convolve(weight, bias)
 
 
 def regular(
     axes: int,
     x: SparseTensor,
     weight: Tensor,
-    bias: Tensor | None,
     stride: Sizes,
     padding: Padding,
     dilation: Sizes,
-) -> SparseTensor:
+) -> Connection[SparseTensor]:
     x = sites(x, axes)
     window = Window.sliding(x.shape[1:-1], _kernel(weight, axes), stride, padding, dilation)
     pattern, kernel_map = x.pattern.step(window)
-    return x.like(pattern, convolve(x.values(), weight, bias, kernel_map))
+    return Connection(x.values(), kernel_map, partial(x.like, pattern))
 
 
 def submanifold(
-    axes: int, x: SparseTensor, weight: Tensor, bias: Tensor | None, dilation: Sizes
-) -> SparseTensor:
+    axes: int, x: SparseTensor, weight: Tensor, dilation: Sizes
+) -> Connection[SparseTensor]:
     x = sites(x, axes)
     window = Window.centred(x.shape[1:-1], _kernel(weight, axes), dilation)
-    return x.with_values(convolve(x.values(), weight, bias, x.pattern.submanifold(window)))
+    return Connection(x.values(), x.pattern.submanifold(window), x.with_values)
 
 
 def transposed(
     axes: int,
     x: SparseTensor,
     weight: Tensor,
-    bias: Tensor | None,
     stride: Sizes,
     padding: Padding,
     output_padding: Sizes,
     dilation: Sizes,
-) -> SparseTensor:
+) -> Connection[SparseTensor]:
     x, kernel = sites(x, axes), _kernel(weight, axes)
     window = Window.producing(x.shape[1:-1], kernel, stride, padding, output_padding, dilation)
     pattern, kernel_map = x.pattern.step(window, transposed=True)
-    return x.like(pattern, convolve(x.values(), weight, bias, kernel_map))
+    return Connection(x.values(), kernel_map, partial(x.like, pattern))
 
 
 def inverse(
@@ -177,12 +181,12 @@ def inverse(
     x: SparseTensor,
     target: SparseTensor,
     weight: Tensor,
-    bias: Tensor | None,
     stride: Sizes,
     padding: Padding,
     dilation: Sizes,
-) -> SparseTensor:
+) -> Connection[SparseTensor]:
     x, target, kernel = sites(x, axes), sites(target, axes), _kernel(weight, axes)
+    require_one_device(x, target)
     geometry = (target.shape[1:-1], kernel, stride, padding, dilation)
     window = Window.sliding(*geometry, ceil_mode=True)  # a pooling may have rounded its size up
     if window.out_shape != x.pattern.shape[1:]:
@@ -193,7 +197,7 @@ def inverse(
             "give the kernel, stride, padding and dilation of the layer that did"
         )
     kernel_map = target.pattern.step_back(window, x.pattern)
-    return target.with_values(convolve(x.values(), weight, bias, kernel_map))
+    return Connection(x.values(), kernel_map, target.with_values)
 
 
 def sites(x: SparseTensor, axes: int) -> SparseTensor:

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from pointsparse import kernels
 from pointsparse.core.ops import scatter
 from pointsparse.core.tensor import Tensor
@@ -67,10 +65,9 @@ def _pool(
     window = Window.sliding(x.shape[1:-1], kernel, stride, padding, ceil_mode=ceil_mode)
     shape = keyable((x.shape[0], *window.out_shape))
     # Pairs, not a kernel map, whose table would grow with the window's volume.
-    outputs, counts = kernels.reach(x.pattern.keys, window.geometry())
+    outputs, sources = kernels.reach(x.pattern.keys, window.geometry())
     keys, order, bounds = kernels.group_keys(outputs)
-    sources = np.repeat(np.arange(x.nnz()), counts)[order]
-    return x.like(Pattern(keys, shape), reduce(x.values(), sources, bounds))
+    return x.like(Pattern(keys, shape), reduce(x.values(), sources[order], bounds))
 
 
 def _pool_samples(reduce: Reduction, x: SparseTensor) -> Tensor:

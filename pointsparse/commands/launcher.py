@@ -1,0 +1,38 @@
+"""Starting the ranks of a job on this machine."""
+
+import importlib.util
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Sequence
+from typing import NoReturn
+
+from pointsparse.core.ranks import INSTALL_MPI
+from pointsparse.errors import InputError
+
+# Local ranks talk through shared memory. This keeps MPICH from opening the real network as well.
+ENVIRONMENT = {
+    "FI_PROVIDER": "tcp",
+    "FI_TCP_IFACE": "lo0" if sys.platform == "darwin" else "lo",
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "MPIR_CVAR_SUPPRESS_ABORT_MESSAGE": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+def mpiexec(count: int) -> list[str]:
+    """The words that start a program `count` times here. The MPICH wheel's launcher comes first."""
+    ours = shutil.which("mpiexec.hydra", path=sysconfig.get_path("scripts"))
+    program = ours or shutil.which("mpiexec")
+    if program is None or importlib.util.find_spec("mpi4py") is None:
+        raise InputError(f"ranks={count} needs mpi4py and mpiexec; {INSTALL_MPI}")
+    local = ["-launcher", "fork", "-hosts", "127.0.0.1", "-iface", ENVIRONMENT["FI_TCP_IFACE"]]
+    return [program, *(local if ours else []), "-n", str(count)]
+
+
+def become_job(count: int, arguments: Sequence[str]) -> NoReturn:
+    """Replace this process by the launcher, so that signals and the exit status are the job's."""
+    words = [*mpiexec(count), sys.executable, *arguments]
+    sys.stdout.flush()
+    os.execve(words[0], words, ENVIRONMENT | os.environ)

@@ -1,0 +1,103 @@
+"""From a Python function to a cubin on disk. It needs no GPU and no driver."""
+
+import functools
+import hashlib
+import logging
+import re
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from importlib import metadata
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numba
+import numpy as np
+from cuda.bindings import nvjitlink
+from numba.misc.appdirs import user_cache_dir
+
+from pointsparse.errors import InputError
+from pointsparse.kernels.cuda.intrinsics import cuda
+
+_patching = threading.Lock()
+
+
+def build(
+    name: str, function: Callable[..., None], signature: Sequence[Any], threads: int, arch: int
+) -> Path:
+    """The cached cubin for `sm_<arch>`. Its `.ptx` and the assembler's `.log` lie beside it."""
+    cubin = cache_folder() / f"{name}.sm_{arch}.cubin"
+    if not cubin.exists():
+        _announce()
+        ptx = _to_ptx(function, signature, threads, divmod(arch, 10))
+        code, log = _assemble(ptx, arch)
+        _store(cubin, {".ptx": ptx.encode(), ".log": log, ".cubin": code})
+    return cubin
+
+
+def entry_name(cubin: Path) -> str:
+    ptx = cubin.with_suffix(".ptx").read_text("utf-8")
+    return str(re.findall(r"\.entry\s+([\w$]+)", ptx)[0])
+
+
+@functools.cache
+def cache_folder() -> Path:
+    """Named after all that shapes the code, so that no edit or upgrade meets a stale kernel."""
+    digest = hashlib.sha256(f"{metadata.version('numba-cuda')} {nvjitlink.version()}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    root = numba.config.CACHE_DIR or user_cache_dir("pointsparse", False)  # type: ignore[attr-defined]
+    return Path(root, f"cuda-{digest.hexdigest()[:16]}")
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("pointsparse").warning(
+        "Compiling kernels for this GPU (a few seconds each; they are cached for later runs)."
+    )
+
+
+def _to_ptx(
+    function: Callable[..., None], signature: Sequence[Any], threads: int, cc: tuple[int, int]
+) -> str:
+    # numba-cuda asks the driver for a device whatever `cc` says, and it reads np.row_stack, which
+    # NumPy 2.5 removed.
+    device = SimpleNamespace(compute_capability=cc)
+    with (
+        _patching,
+        mock.patch("numba.cuda.dispatcher.get_current_device", lambda: device),
+        mock.patch.object(np, "row_stack", lambda arrays: np.vstack(arrays), create=True),
+    ):
+        return str(cuda.compile_ptx(function, tuple(signature), cc=cc, launch_bounds=threads)[0])
+
+
+def _assemble(ptx: str, arch: int) -> tuple[bytes, bytes]:
+    options = [f"-arch=sm_{arch}", "-Xptxas=-v"]
+    linker = nvjitlink.create(len(options), options)
+    try:
+        text = ptx.encode() + b"\0"
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel")
+        nvjitlink.complete(linker)
+        code = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        log = bytearray(nvjitlink.get_info_log_size(linker))
+        nvjitlink.get_linked_cubin(linker, code)
+        nvjitlink.get_info_log(linker, log)
+        return bytes(code), bytes(log).rstrip(b"\0")
+    finally:
+        nvjitlink.destroy(linker)
+
+
+def _store(cubin: Path, contents: dict[str, bytes]) -> None:
+    """Each file appears whole, and the cubin last, though other ranks may be doing the same."""
+    try:
+        cubin.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cubin.parent) as scratch:
+            for suffix, content in contents.items():
+                Path(scratch, "file").write_bytes(content)
+                Path(scratch, "file").replace(cubin.with_suffix(suffix))
+    except OSError as error:
+        raise InputError(
+            f"{cubin.parent}: {error.strerror}; set NUMBA_CACHE_DIR to a folder that can be written"
+        ) from None

@@ -1,0 +1,63 @@
+"""Losses with their derivatives, in one pass each."""
+
+import math
+
+import numpy as np
+
+from pointsparse.kernels.arrays import Array
+from pointsparse.kernels.cuda.intrinsics import like, thread
+from pointsparse.kernels.cuda.launch import Bytes, Int64s, Real, Reals, empty, kernel
+
+
+def focal_loss(logits: Array, positive: Array, alpha: float, gamma: float) -> tuple[Array, Array]:
+    losses, slopes = empty(logits.shape, logits.dtype), empty(logits.shape, logits.dtype)
+    _focal.over(logits.size, logits, positive.view(np.uint8), alpha, gamma, losses, slopes)
+    return losses, slopes
+
+
+def cross_entropy(logits: Array, labels: Array) -> tuple[Array, Array]:
+    losses, slopes = empty(labels.shape, logits.dtype), empty(logits.shape, logits.dtype)
+    labels = labels.astype(np.int64, copy=False)
+    _cross_entropy.over(len(labels), logits, labels, logits.shape[1], losses, slopes)
+    return losses, slopes
+
+
+@kernel()
+def _focal(
+    count: int,
+    logits: Reals,
+    positive: Bytes,
+    alpha: Real,
+    gamma: Real,
+    losses: Reals,
+    slopes: Reals,
+) -> None:
+    i = thread()
+    if i < count:
+        zero, one = like(logits, 0), like(logits, 1)
+        sign, balance = (-one, alpha) if positive[i] else (one, one - alpha)
+        against = logits[i] * sign
+        tail = math.log1p(math.exp(-abs(against)))
+        surprise, log_wrong = max(against, zero) + tail, min(against, zero) - tail
+        wrong = math.exp(log_wrong)
+        focus = balance if gamma == zero else balance * math.exp(gamma * log_wrong)
+        losses[i] = focus * surprise
+        slopes[i] = sign * focus * (gamma * (one - wrong) * surprise + wrong)
+
+
+@kernel()
+def _cross_entropy(
+    count: int, logits: Reals, labels: Int64s, classes: int, losses: Reals, slopes: Reals
+) -> None:
+    row = thread()
+    if row < count:
+        first, right = row * classes, row * classes + labels[row]
+        largest, total = logits[first], like(logits, 0)
+        for i in range(first, first + classes):
+            largest = max(largest, logits[i])
+        for i in range(first, first + classes):
+            total += math.exp(logits[i] - largest)
+        log_total = like(logits, math.log(total))
+        for i in range(first, first + classes):
+            slopes[i] = math.exp(logits[i] - largest - log_total) - like(logits, i == right)
+        losses[row] = log_total - (logits[right] - largest)

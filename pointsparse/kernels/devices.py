@@ -1,0 +1,125 @@
+"""Where an array lives. A GPU's arrays are CuPy's, which is imported only when one is asked for."""
+
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pointsparse.kernels.arrays import Array
+from pointsparse.kernels.cpu import memory
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+OLDEST_GPU = 75  # compute capability
+INSTALL = "install pointsparse's extra cuda13, or cuda12 for a driver older than 580"
+
+
+def cupy() -> Any:
+    return importlib.import_module("cupy")
+
+
+def on_gpu(array: object) -> bool:
+    return type(array).__module__ == "cupy"
+
+
+def device_of(array: Any) -> str:
+    return f"cuda:{array.device.id}" if on_gpu(array) else "cpu"
+
+
+def move(array: Any, device: str) -> Array:
+    """`array` on `"cpu"` or `"cuda:n"`; itself if it is there already."""
+    if device == "cpu":
+        return cast(Array, array.get() if on_gpu(array) else array)
+    cupy().cuda.Device(int(device.removeprefix("cuda:"))).use()  # each thread has its own
+    return cast(Array, cupy().asarray(array))
+
+
+def beside(array: Any, other: Array) -> Array:
+    """`array` on the device of `other`."""
+    return move(array, device_of(other))
+
+
+def contiguous(array: Any, dtype: DTypeLike | None = None, copy: bool = False) -> Array:
+    """In C order, on its own device."""
+    library = cupy() if on_gpu(array) else np
+    return cast(Array, (library.array if copy else library.asarray)(array, dtype, order="C"))
+
+
+def empty(shape: Sequence[int], dtype: DTypeLike, like: Array) -> Array:
+    """An uninitialised C-order array, on the device of `like`."""
+    return cast(Array, (cupy() if on_gpu(like) else memory).empty(tuple(shape), dtype))
+
+
+def zeros(shape: Sequence[int], dtype: DTypeLike, like: Array) -> Array:
+    array = empty(shape, dtype, like)
+    array.fill(0)
+    return array
+
+
+def arange(count: int, like: Array) -> Array:
+    return cast(Array, (cupy() if on_gpu(like) else np).arange(count))
+
+
+def wait_for(device: str) -> None:
+    """Return once the work queued on `device` is done."""
+    if device != "cpu":
+        cupy().cuda.get_current_stream().synchronize()
+
+
+def by_device(on_cpu: Callable[P, R]) -> Callable[P, R]:
+    """Run `on_cpu` or its namesake under `cuda/`, as the first array among the arguments says."""
+
+    @functools.cache
+    def twin() -> Callable[P, R]:
+        module = importlib.import_module(on_cpu.__module__.replace(".cpu.", ".cuda."))
+        return cast(Callable[P, R], getattr(module, on_cpu.__name__))
+
+    @functools.wraps(on_cpu)
+    def dispatch(*args: P.args, **kwargs: P.kwargs) -> R:
+        first = args[0][0] if isinstance(args[0], tuple | list) else args[0]
+        return (twin() if on_gpu(first) else on_cpu)(*args, **kwargs)
+
+    return dispatch
+
+
+def gpu_count() -> int:
+    """How many GPUs this process can see. `RuntimeError` names what is missing, if none."""
+    packages = {"CuPy": "cupy", "numba-cuda": "numba_cuda"}
+    if missing := [
+        name for name, module in packages.items() if not importlib.util.find_spec(module)
+    ]:
+        raise RuntimeError(f"{' and '.join(missing)} not installed; {INSTALL}")
+    try:
+        return int(cupy().cuda.runtime.getDeviceCount())
+    except ImportError:
+        raise RuntimeError(f"CuPy cannot load its CUDA libraries; {INSTALL}") from None
+    except RuntimeError as error:
+        code = str(error).partition(":")[0]
+        lack = (
+            "the NVIDIA driver is missing or too old" if "Driver" in code else "CUDA finds no GPU"
+        )
+        raise RuntimeError(f"{lack} ({code}); check nvidia-smi and CUDA_VISIBLE_DEVICES") from None
+
+
+def describe_gpu(index: int) -> str:
+    """Make this GPU the current one, and try it. `RuntimeError` says why it cannot be used."""
+    cupy().cuda.Device(index).use()
+    facts = cupy().cuda.runtime.getDeviceProperties(index)
+    name, capability = facts["name"].decode(), f"{facts['major']}.{facts['minor']}"
+    if 10 * facts["major"] + facts["minor"] < OLDEST_GPU:
+        raise RuntimeError(f"{name} has compute capability {capability}, below {OLDEST_GPU / 10}")
+    try:
+        cupy().arange(2).sum().get()
+    except Exception as error:  # CuPy's compiler, loader and allocator each have their own
+        reason = str(error).strip().partition("\n")[0]
+        raise RuntimeError(f"CuPy cannot run on {name}: {reason}; {INSTALL}") from None
+    return f"{name}, compute capability {capability}, {facts['totalGlobalMem'] / 2**30:.0f} GiB"
+
+
+def from_gpu_dlpack(source: Any) -> Array:
+    return cast(Array, cupy().from_dlpack(source))

@@ -1,0 +1,111 @@
+"""Batch normalisation: its state, its arithmetic and the dense layer."""
+
+import numpy as np
+
+from pointsparse import kernels
+from pointsparse.core import ranks
+from pointsparse.core.ops import as_rows
+from pointsparse.core.tensor import Tensor, float_arrays, record, require_one_device
+from pointsparse.kernels import Array
+from pointsparse.nn.module import Module, Parameter
+from pointsparse.nn.window import per_axis
+
+
+class Normalizing(Module):
+    """The state and arithmetic of dense and sparse batch normalisation.
+
+    As in Paddle, `running = momentum * running + (1 - momentum) * batch`, with the biased variance.
+    """
+
+    synchronized = False  # whether the batch is that of all ranks
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float,
+        epsilon: float,
+        weight: bool = True,
+        bias: bool = True,
+        use_global_stats: bool | None = None,
+    ) -> None:
+        self.momentum, self.epsilon, self.use_global_stats = momentum, epsilon, use_global_stats
+        zeros = np.zeros(per_axis("num_features", num_features, 1), np.float32)
+        self.weight = Parameter(zeros + 1) if weight else None
+        self.bias = Parameter(zeros) if bias else None
+        self._mean, self._variance = Tensor(zeros), Tensor(zeros + 1)
+
+    def reset_parameters(self, rng: np.random.Generator) -> None:
+        for state, start in (self.weight, 1), (self.bias, 0), (self._mean, 0), (self._variance, 1):
+            if state is not None:
+                state.set_value(np.full(state.shape, start))
+
+    @property
+    def frozen(self) -> bool:
+        """Whether it uses the running statistics."""
+        return not self.training if self.use_global_stats is None else self.use_global_stats
+
+    def as_affine(self) -> tuple[Array, Array]:
+        """The float64 `scale` and `shift` that it applies when frozen."""
+        _, scale, bias = self._factors(self._variance.array)
+        return scale, bias - self._mean.array * scale
+
+    def normalize(self, x: Tensor, relu: bool) -> Tensor:
+        """Normalise the last axis of `x` over all its other axes."""
+        if x.shape[-1:] != self._mean.shape:
+            raise ValueError(f"the layer has {len(self._mean)} channels; its input is {x.shape}")
+        matrix = as_rows(x)
+        (rows,) = float_arrays(matrix)
+        require_one_device(x, self._mean)
+        group = ranks.world() if self.synchronized and not self.frozen else ranks.ALONE
+        count, mean, variance = self._statistics(rows, group)
+        precision, scale, bias = self._factors(variance)
+        affine = (mean, scale, bias, relu)
+
+        def backward(gradient: Array) -> list[Array]:
+            sums = kernels.normalize_sums(rows, gradient, *affine)
+            shift, slope = group.sum(sums) * (1 / count if count else 0)
+            of_x = kernels.normalize_gradient(rows, gradient, *affine, shift, slope * precision**2)
+            return [of_x, sums[1] * precision, sums[0]]
+
+        y = record(kernels.normalize(rows, *affine), [matrix, self.weight, self.bias], backward)
+        return y.reshape(x.shape)
+
+    def _statistics(self, rows: Array, group: ranks.Ranks) -> tuple[int, Array, Array]:
+        """The mean and variance to use, after the number of rows that they are from, if any."""
+        count, mean, variance = 0, self._mean.array, self._variance.array
+        if not self.frozen and len(rows):
+            count, (mean, variance) = len(rows), kernels.channel_moments(rows)
+        if group.size > 1:
+            count, mean, variance = _pool(group, count, mean, variance)
+        if count:
+            for running, batch in (self._mean, mean), (self._variance, variance):
+                running.set_value(self.momentum * running.array + (1 - self.momentum) * batch)
+        return count, mean, variance
+
+    def _factors(self, variance: Array) -> tuple[Array, Array, Array]:
+        """1 / deviation, that times the weight, and the bias."""
+        precision = 1 / np.sqrt(variance.astype(np.float64) + self.epsilon)
+        scale = precision if self.weight is None else precision * self.weight.array
+        return precision, scale, np.zeros_like(scale) if self.bias is None else self.bias.array
+
+
+class BatchNorm(Normalizing):
+    """Batch normalisation of the last axis."""
+
+    def __init__(self, num_features: int, momentum: float = 0.9, epsilon: float = 1e-5) -> None:
+        super().__init__(num_features, momentum, epsilon)
+
+    def forward(self, x: Tensor, *, relu: bool = False) -> Tensor:
+        """`relu=True` applies a ReLU in the same pass over memory."""
+        return self.normalize(x, relu)
+
+
+def _pool(group: ranks.Ranks, count: int, mean: Array, variance: Array) -> tuple[int, Array, Array]:
+    """The moments of all ranks' rows together, by one exchange. With no rows they are unchanged."""
+    mine = kernels.zeros((3, len(mean)), np.float64, mean)
+    if count:
+        mine[0], mine[1], mine[2] = count, count * mean, count * (variance + mean * mean)
+    counts, sums, squares = group.sum(mine)
+    if not (total := int(counts[0])):
+        return 0, mean, variance
+    return total, sums / total, np.maximum(squares / total - (sums / total) ** 2, 0)

@@ -1,0 +1,267 @@
+"""Each kernel against its namesake on the CPU, at row counts of 0, 1 and about a tile."""
+
+import numpy as np
+import pytest
+from samples import random_boxes
+from test_compiling import all_kernels
+
+from pointsparse import kernels
+from pointsparse.kernels import Rows
+from pointsparse.nn.window import Window
+
+COUNTS = [0, 1, 255, 256, 257]  # 256 threads make a block
+REALS = [np.float32, np.float64]
+TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-11}
+
+
+def moved(value, device):
+    if isinstance(value, tuple | list):
+        parts = [moved(part, device) for part in value]
+        return Rows(*parts) if isinstance(value, Rows) else tuple(parts)
+    if isinstance(value, Host):
+        return value.array
+    return kernels.move(value, device) if hasattr(value, "dtype") else value
+
+
+class Host:
+    """An argument that stays on the host."""
+
+    def __init__(self, array):
+        self.array = array
+
+
+def assert_close(ours, expected, tolerance=None):
+    if isinstance(expected, tuple):
+        for part, expected_part in zip(ours, expected, strict=True):
+            assert_close(part, expected_part, tolerance)
+        return
+    ours, expected = np.asarray(ours), np.asarray(expected)
+    assert (ours.shape, ours.dtype) == (expected.shape, expected.dtype)
+    if expected.dtype.kind != "f":
+        return np.testing.assert_array_equal(ours, expected)
+    tolerance = tolerance or TOLERANCES[expected.dtype.name]
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(ours, expected, rtol=tolerance, atol=tolerance * scale)
+
+
+@pytest.fixture
+def same(cupy, monkeypatch):
+    """Run on the CPU, and twice on the GPU. The stand-in's second run has its threads reversed."""
+
+    def check(function, *args, tolerance=None, expected=None):
+        if expected is None:
+            expected = function(*moved(args, "cpu"))
+        first = moved(function(*moved(args, "cuda:0")), "cpu")
+        assert_close(first, expected, tolerance)
+        with monkeypatch.context() as patch:
+            patch.setattr(cupy, "backwards", True, raising=False)
+            np.testing.assert_equal(moved(function(*moved(args, "cuda:0")), "cpu"), first)
+
+    return check
+
+
+def random_rows(rng, height, width, entries):
+    keys = np.sort(rng.choice(height * width, entries, replace=False))
+    return Rows(kernels.run_bounds(keys // width, height), (keys % width).astype(np.int32))
+
+
+def random_bounds(rng, count, groups):
+    """Of groups that are not empty."""
+    cuts = rng.choice(np.arange(1, count), max(min(groups, count) - 1, 0), replace=False)
+    return np.unique(np.concatenate([[0], cuts, [count]])).astype(np.int64)
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_keys(count, same, rng):
+    shape = (3, 2**20, 5, 2**21)
+    keys = rng.choice(rng.integers(np.prod(shape), size=100), count)
+    same(kernels.to_coordinates, keys, shape)
+    same(lambda rows: kernels.to_keys(rows, shape), kernels.to_coordinates(keys, shape))
+    for function in kernels.sort_keys, kernels.group_keys:
+        same(function, keys)
+    same(lambda keys: kernels.distinct_keys(keys.copy()), keys)
+    numbers = np.sort(rng.integers(300, size=count))
+    same(kernels.run_bounds, numbers, 300)
+    same(kernels.run_numbers, kernels.run_bounds(numbers, 300), count)
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_voxel_keys(count, same, rng):
+    points = rng.uniform([-5, -45, -4, 0], [75, 45, 2, 1], (count, 4)).round(2).astype(np.float32)
+    points[1::7, :3] = np.nextafter(np.float32([70.4, 40, 1]), np.float32(0))
+    points.ravel()[2::37], points.ravel()[5::41] = np.nan, np.inf
+    metres = np.float32([[0, -40, -3], [70.4, 40, 1], [0.05, 0.05, 0.1]])
+    same(
+        kernels.voxel_keys,
+        points,
+        Host(metres),
+        Host(np.array([[1408, 1600, 40], [1408, 1616, 41]])),
+        63,
+    )
+
+
+@pytest.mark.parametrize("count", COUNTS)
+@pytest.mark.parametrize("transposed", [False, True])
+def test_kernel_maps(count, transposed, same, draws):
+    sizes = (draws.integers(1, 4, 3) for _ in range(4))
+    window = Window.sliding((7, 8, 9), next(sizes), next(sizes), next(sizes) - 1, next(sizes))
+    geometry, cells = (
+        window.geometry(),
+        np.prod(window.out_shape if transposed else window.in_shape),
+    )
+    keys = np.sort(draws.choice(300 * cells if transposed else 2 * cells, count, replace=False))
+    for function in kernels.reach, kernels.reached_keys:
+        same(function, keys, Host(geometry), transposed)
+    others = kernels.reached_keys(keys, geometry, transposed)
+    inputs, outputs = (others, keys) if transposed else (keys, others)
+    same(kernels.find_neighbours, inputs, outputs, Host(geometry))
+    same(kernels.transpose_table, kernels.find_neighbours(inputs, outputs, geometry), len(inputs))
+
+
+def rounded(array, precision):
+    """As tensor cores see it: to nearest, with ties to even in bf16 and away in tf32."""
+    if precision == "float32":
+        return array
+    bits = array.view(np.uint32)
+    if precision == "tf32":
+        return ((bits + 0x1000) & 0xFFFFE000).view(np.float32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+
+CONVOLUTIONS = [
+    *((rows, 3, 5, 7) for rows in (0, 1, 31, 32, 33, 63, 64, 65)),
+    *((rows, 2, 37, 64) for rows in (0, 1, 63, 64, 65)),
+    *((rows, 2, 9, 131) for rows in (0, 1, 127, 128, 129)),
+    (70, 35, 3, 33),  # more offsets than a mask has bits
+    (40, 1, 130, 17),
+]
+
+
+@pytest.mark.parametrize(("outputs", "offsets", "channels", "columns"), CONVOLUTIONS)
+@pytest.mark.parametrize("precision", ["float32", "float64", "tf32", "bf16"])
+def test_convolution(outputs, offsets, channels, columns, precision, same, rng):
+    dtype, precision = (precision, "float32") if precision == "float64" else ("float32", precision)
+    shapes = (50, channels), (offsets, channels, columns), (columns,), (outputs, columns)
+    x, weight, bias, gradient = (rng.standard_normal(shape).astype(dtype) for shape in shapes)
+    table = rng.integers(-40, 50, (offsets, outputs)).clip(-1).astype(np.int32)
+    table[0, 32:64] = table[-1, 64:] = -1  # whole groups that skip an offset
+
+    def forward(x, weight, bias, table, precision="float32"):
+        filters = kernels.pack_filters(weight, bias, precision)
+        return kernels.convolve(x, filters, kernels.group_pairs(table), relu=bool(outputs % 2))
+
+    def backward(x, gradient, table, precision="float32"):
+        return kernels.weight_gradient(x, gradient, kernels.group_pairs(table), offsets, precision)
+
+    rx, rw, rg = (rounded(array, precision) for array in (x, weight, gradient))
+    same(forward, x, weight, bias, table, precision, expected=forward(rx, rw, bias, table))
+    same(backward, x, gradient, table, precision, expected=backward(rx, rg, table))
+
+
+@pytest.mark.parametrize("count", COUNTS)
+@pytest.mark.parametrize("groups", [3, 90])  # teams of a warp, and of one thread
+@pytest.mark.parametrize("dtype", REALS)
+def test_groups(count, groups, dtype, same, rng):
+    rows = rng.standard_normal((count, 3)).round(1).astype(dtype)
+    order, bounds = rng.integers(count or 1, size=count), random_bounds(rng, count, groups)
+    for most in None, 2, 40:
+        same(kernels.sum_groups, rows, order, bounds, most)
+    for other in np.int32, bool, np.float16:
+        same(kernels.sum_groups, (rows * 3).astype(other), order, bounds)
+    same(kernels.spread_groups, rows[: len(bounds) - 1], order, bounds, count)
+    same(lambda *args: kernels.add_at(args[0], args[1:], (count, 3)), rows, order)
+    rows[5::50], rows[7::60] = np.nan, -np.inf
+    same(kernels.argmax_groups, rows, order, bounds)
+    with np.errstate(all="ignore"):
+        same(kernels.softmax_runs, rows * 30, bounds)
+
+
+@pytest.mark.parametrize("count", COUNTS)
+@pytest.mark.parametrize(("height", "depth"), [(4, 3), (60, 1), (60, 40)])
+@pytest.mark.parametrize("dtype", REALS)
+def test_products(count, height, depth, dtype, same, rng):
+    def normal(*shape):
+        return rng.standard_normal(shape).astype(dtype)
+
+    left, right = random_rows(rng, height, 80, count), random_rows(rng, 80, 30, 200)
+    a, b = normal(count), normal(200)
+    same(kernels.sparse_times_dense, left, a, normal(80, depth))
+    same(kernels.sampled_products, left, normal(height, depth), normal(80, depth))
+    same(kernels.transpose_matrices, normal(2, count, depth))
+    same(kernels.sparse_times_sparse, left, a, right, b, 30)
+    product, values = kernels.sparse_times_sparse(left, a, right, b, 30)
+    same(kernels.left_gradient, left, right, b, product, values, 30)
+
+
+@pytest.mark.parametrize("count", COUNTS)
+@pytest.mark.parametrize("others", [0, 200])
+def test_union(count, others, same, rng):
+    left, right = random_rows(rng, 20, 30, count), random_rows(rng, 20, 30, others)
+    same(kernels.unite, left, right)
+    origin = kernels.unite(left, right)[1]
+    same(kernels.expand, rng.standard_normal((count, 2)), origin, kernels.LEFT)
+    same(kernels.expand, rng.standard_normal(others), origin, kernels.RIGHT)
+
+
+@pytest.mark.parametrize("count", COUNTS)
+@pytest.mark.parametrize("dtype", REALS)
+@pytest.mark.parametrize("relu", [False, True])
+def test_norm(count, dtype, relu, same, rng):
+    x, gradient = rng.standard_normal((2, count, 5)).astype(dtype)
+    mean, scale, bias, shift, slope = rng.standard_normal((5, 5))
+    if count:
+        same(kernels.channel_moments, x + 1000)
+    same(kernels.channel_sums, x)
+    same(kernels.normalize, x, mean, scale, bias, relu)
+    same(kernels.normalize_sums, x, gradient, mean, scale, bias, relu)
+    same(kernels.normalize_gradient, x, gradient, mean, scale, bias, relu, shift, slope)
+
+
+@pytest.mark.parametrize("count", COUNTS)
+@pytest.mark.parametrize("dtype", REALS)
+def test_losses_and_the_optimizer(count, dtype, same, rng):
+    logits = (rng.standard_normal((count, 3)) * [1, 10, 200]).astype(dtype)
+    for gamma in 0.0, 1.5:
+        same(kernels.focal_loss, logits / 40, logits[::-1] > 0, 0.25, gamma)
+        same(kernels.focal_loss, logits, logits[::-1] > 0, 0.25, gamma)
+    same(kernels.cross_entropy, logits, rng.integers(3, size=count))
+    same(kernels.sum_squares, [logits, logits[:, 0]])
+
+    def step(*arrays):
+        weight, gradient, mean, square = (array.copy() for array in arrays)
+        factors = {"keep": 0.99, "rate": 0.1, "beta1": 0.9, "beta2": 0.99, "epsilon": 0.01}
+        kernels.adamw_step(weight, gradient, mean, square, **factors)
+        return weight, mean, square
+
+    same(step, *rng.uniform(0, 1, (4, count)).astype(dtype))
+
+
+@pytest.mark.parametrize("count", [*COUNTS, 511, 512, 513])
+def test_overlaps_and_suppression(count, same, rng):
+    rectangles = np.ascontiguousarray(random_boxes(rng, count, spread=8)[:, [0, 1, 3, 4, 6]])
+    rectangles[1::9] = rectangles[::9][: len(rectangles[1::9])] + np.array([0, 0, 0, 0, np.pi])
+    rectangles[2::9] = rectangles[2::9].round() * [1, 1, 1, 1, np.pi / 2]  # edges that coincide
+    for some in rectangles[:1], rectangles[:30]:
+        same(kernels.overlap_areas, rectangles, some)
+    for threshold, most in (0.01, 500), (0.45, 20):
+        same(kernels.suppress, rectangles, threshold, most)
+
+
+@pytest.mark.parametrize("boxes", [0, 1, 9])
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (5, 17), (16, 16)])
+def test_anchor_matching(boxes, height, width, same, rng):
+    rules = np.array([[0, 3.9, 1.6, 0.6, 0.45], [0, 1.6, 3.9, 0.6, 0.45], [1, 0.8, 0.6, 0.5, 0.2]])
+    kinds = rules[rng.integers(3, size=boxes)]
+    sizes, centres = (
+        kinds[:, 1:3] * rng.uniform(0.7, 1.3, (boxes, 2)),
+        rng.uniform(0, 6, (boxes, 2)),
+    )
+    labelled = np.column_stack([kinds[:, 0], sizes, centres])
+    same(kernels.match_anchors, np.arange(width) * 0.4, np.arange(height) * 0.4, rules, labelled)
+
+
+def test_the_tests_above_ran_every_kernel(standin, request):
+    if request.config.option.keyword or any("::" in argument for argument in request.config.args):
+        pytest.skip("only some tests were chosen")
+    expected = {kernel.build(real, 90).name for kernel in all_kernels() for real in kernel.reals}
+    assert expected - set(standin.launched) == set()
