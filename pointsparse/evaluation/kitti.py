@@ -14,6 +14,7 @@ IOU_LIMITS = {"Car": 0.7, "Pedestrian": 0.5, "Cyclist": 0.5}
 LOOKALIKES = {"Car": "van", "Pedestrian": "person_sitting"}
 # Least height in pixels, most occlusion, most truncation.
 DIFFICULTIES = {"easy": (40, 0, 0.15), "moderate": (25, 1, 0.3), "hard": (25, 2, 0.5)}
+MODERATE = list(DIFFICULTIES).index("moderate")
 OVERLAPS = ("bbox", "bev", "3d")
 RECALL_STEPS = 40
 NO_HEADING = -10
@@ -33,7 +34,7 @@ def score_kitti(labels: Sequence[KittiObjects], results: Sequence[KittiObjects])
     bounds = np.cumsum([(0, 0, 0), *((m, n, m * n) for m, n in sizes)], axis=0)
     per_frame = zip(*map(_overlaps, labels, results), strict=True)
     *overlaps, in_dont_care = (np.concatenate(blocks, axis=None) for blocks in per_frame)
-    truth, found = _join(labels), _join(results)
+    truth, found = join(labels), join(results)
     truth_names, found_names = np.array(truth.names, object), np.array(found.names, object)
     scores = found.scores.copy()
     alphas = truth.alpha.copy(), found.alpha.copy()
@@ -46,7 +47,7 @@ def score_kitti(labels: Sequence[KittiObjects], results: Sequence[KittiObjects])
         for difficulty in DIFFICULTIES.values():
             label_roles = _label_roles(truth, truth_names, name, *difficulty)
             roles = np.where(found_names == name.casefold(), COUNTED, OTHER_CLASS).astype(np.int8)
-            roles[_heights(found) < difficulty[0]] = IGNORED  # of any class, as in the devkit
+            roles[pixel_heights(found) < difficulty[0]] = IGNORED  # of any class, as in the devkit
             count = int((label_roles == COUNTED).sum())
             scored.counts[name].append(count)
             for metric, overlap in zip(OVERLAPS, overlaps, strict=True):
@@ -64,12 +65,13 @@ def score_kitti(labels: Sequence[KittiObjects], results: Sequence[KittiObjects])
     return scored
 
 
-def _join(frames: Sequence[KittiObjects]) -> KittiObjects:
+def join(frames: Sequence[KittiObjects]) -> KittiObjects:
+    """All frames as one, with names in lower case."""
     names = [name.casefold() for frame in frames for name in frame.names]
     return KittiObjects(names, np.concatenate([frame.columns for frame in frames]))
 
 
-def _heights(objects: KittiObjects) -> Array:
+def pixel_heights(objects: KittiObjects) -> Array:
     heights: Array = np.abs(objects.image_boxes[:, 3] - objects.image_boxes[:, 1])
     return heights
 
@@ -80,7 +82,7 @@ def _label_roles(
     clear = (truth.occlusion <= occlusion) & (truth.truncation <= truncation)
     roles = np.full(len(names), OTHER_CLASS, np.int8)
     roles[(names == name.casefold()) | (names == LOOKALIKES.get(name))] = IGNORED
-    roles[(names == name.casefold()) & clear & (_heights(truth) > height)] = COUNTED
+    roles[(names == name.casefold()) & clear & (pixel_heights(truth) > height)] = COUNTED
     return roles
 
 

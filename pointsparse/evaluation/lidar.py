@@ -1,14 +1,14 @@
 """Average precision that needs no camera."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.sensor import Sensor
-from pointsparse.geometry.boxes import ious
+from pointsparse.evaluation.comparison import NONE, Comparison, Filter, Objects, frame_indices
 from pointsparse.kernels import Array
 
 MIN_POINTS = 5
@@ -39,57 +39,65 @@ class LidarScorer:
     def __init__(self, sensor: Sensor, limits: Mapping[str, float]) -> None:
         self._grid = sensor.grid
         self._limits = {n: limits.get(n, 0.7 if n == "Car" else 0.5) for n in sensor.classes}
-        self._counts = dict.fromkeys(sensor.classes, 0)
-        self._outcomes: dict[tuple[str, str], list[tuple[float, bool]]] = {
-            (name, metric): [] for name in sensor.classes for metric in ("3d", "bev")
-        }
+        self._frames: list[Sighting] = []
 
     def add(self, frame: Sighting) -> None:
-        found = frame.found
-        counted = self._grid.contains(frame.boxes) & (frame.point_counts >= MIN_POINTS)
-        found_labels = np.array(found.labels, str)
-        for name, limit in self._limits.items():
-            truth, mine = frame.labels == name, found_labels == name
-            self._counts[name] += int(counted[truth].sum())
-            overlaps = ious(found.boxes[mine], frame.boxes[truth])
-            for metric, overlap in zip(("bev", "3d"), overlaps, strict=True):
-                outcomes = _match(overlap, found.scores[mine], counted[truth], limit)
-                self._outcomes[name, metric] += outcomes
+        self._frames.append(frame)
 
     def scores(self) -> dict[str, dict[str, Any]]:
-        """`{class: {"3d": AP, "bev": AP, "iou": limit, "count": labels}}`."""
-        return {
-            name: {
-                "3d": _average_precision(self._outcomes[name, "3d"], count),
-                "bev": _average_precision(self._outcomes[name, "bev"], count),
-                "iou": self._limits[name],
-                "count": count,
-            }
-            for name, count in self._counts.items()
-        }
+        return lidar_scores(self.comparison())
+
+    def comparison(self) -> Comparison:
+        frames, detections = self._frames, [frame.found for frame in self._frames]
+        labels = self._join([f.boxes for f in frames], [f.labels.tolist() for f in frames])
+        points = np.concatenate([[], *(frame.point_counts for frame in frames)])
+        found = self._join([d.boxes for d in detections], [d.labels for d in detections])
+        return Comparison(
+            "camera-free",
+            f"labels in range that hold {MIN_POINTS} points or more",
+            [frame.id for frame in frames],
+            self._limits,
+            replace(labels, filters=self._filters(labels.boxes, points)),
+            replace(found, scores=np.concatenate([[], *(d.scores for d in detections)])),
+        )
+
+    def _join(self, boxes: Sequence[Array], names: Sequence[Sequence[str]]) -> Objects:
+        joined = [name for frame in names for name in frame]
+        indices = {name: index for index, name in enumerate(self._limits)}
+        return Objects(
+            frame_indices([len(frame) for frame in names]),
+            np.concatenate([np.zeros((0, 7)), *(frame.reshape(-1, 7) for frame in boxes)]),
+            np.array(joined, object),
+            np.array([indices.get(name, NONE) for name in joined], int),
+            np.zeros(len(joined)),
+        )
+
+    def _filters(self, boxes: Array, points: Array) -> list[Filter]:
+        limits = ", ".join(f"{limit:g}" for limit in self._grid.range)
+        return [
+            Filter(
+                ~self._grid.contains(boxes),
+                f"lie outside dataset.range [{limits}]",
+                "check the labels' axes and units, or train with a range that holds them",
+            ),
+            Filter(
+                points == 0,
+                "hold no points",
+                "check that scans and labels share their axes, units and calibration, and that z "
+                "is the box's centre",
+            ),
+            Filter(
+                points < MIN_POINTS,
+                f"hold fewer than {MIN_POINTS} points",
+                "check that the boxes enclose their objects, or score nearer ones",
+            ),
+        ]
 
 
-def _match(overlap: Array, scores: Array, counted: Array, limit: float) -> list[tuple[float, bool]]:
-    """Detections, best first, each take the closest free label, preferring one that counts."""
-    free = np.ones(len(counted), bool)
-    outcomes = []
-    for row, score in zip(overlap, scores.tolist(), strict=True):
-        matches = np.flatnonzero(free & (row > limit))
-        if not len(matches):
-            outcomes.append((score, False))
-            continue
-        label = matches[np.argmax(row[matches] + counted[matches])]
-        free[label] = False
-        if counted[label]:
-            outcomes.append((score, True))
-    return outcomes
-
-
-def _average_precision(outcomes: list[tuple[float, bool]], count: int) -> float:
-    if not count or not outcomes:
-        return 0.0
-    scores, hits = np.array(sorted(outcomes, reverse=True)).T
-    cuts = np.flatnonzero(np.diff(scores, append=-np.inf))  # no threshold parts equal scores
-    found = np.cumsum(hits)[cuts]
-    precision = np.maximum.accumulate((found / (cuts + 1))[::-1])[::-1]
-    return float(100 * (precision * np.diff(found, prepend=0)).sum() / count)
+def lidar_scores(comparison: Comparison) -> dict[str, dict[str, Any]]:
+    """`{class: {"3d": AP, "bev": AP, "iou": limit, "count": labels}}`."""
+    scores = {}
+    for index, (name, limit) in enumerate(comparison.limits.items()):
+        full, bev = (comparison.curve(index, metric) for metric in ("3d", "bev"))
+        scores[name] = {"3d": full.ap, "bev": bev.ap, "iou": limit, "count": full.count}
+    return scores

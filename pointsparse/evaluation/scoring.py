@@ -9,8 +9,10 @@ from pointsparse.data.frame import Dataset
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.kitti.objects import KittiObjects
 from pointsparse.data.sensor import Sensor
+from pointsparse.evaluation.comparison import Comparison
 from pointsparse.evaluation.kitti import KittiScores, score_kitti
-from pointsparse.evaluation.lidar import LidarScorer, Sighting
+from pointsparse.evaluation.kitti_comparison import compare_moderate
+from pointsparse.evaluation.lidar import LidarScorer, Sighting, lidar_scores
 from pointsparse.models.detector import Detector
 
 METRICS = "metrics.json"
@@ -21,6 +23,7 @@ class Scores:
     lidar: dict[str, dict[str, Any]] = field(default_factory=dict)
     kitti: KittiScores | None = None
     results: list[KittiObjects] = field(default_factory=list)  # what `kitti` was scored on
+    comparisons: list[Comparison] = field(default_factory=list)  # camera-free first, if any
 
     def mean_3d(self) -> float:
         """The mean camera-free 3-D AP of the classes that have labels."""
@@ -42,11 +45,21 @@ def score(
     lidar = LidarScorer(sensor, iou_limits)
     for sighting in sightings:
         lidar.add(sighting)
+    comparison = lidar.comparison()
     if not isinstance(dataset, KittiDataset):
-        return Scores(lidar.scores())
+        return Scores(lidar_scores(comparison), comparisons=[comparison])
     results = [dataset.camera(index).to_results(each.found) for index, each in enumerate(sightings)]
     labels = [dataset.objects(index) for index in range(len(sightings))]
-    return Scores(lidar.scores(), score_kitti(labels, results), results)
+    comparisons = [comparison, compare_moderate(comparison.ids, labels, results)]
+    return Scores(lidar_scores(comparison), score_kitti(labels, results), results, comparisons)
+
+
+def score_files(
+    ids: Sequence[str], labels: Sequence[KittiObjects], results: Sequence[KittiObjects]
+) -> Scores:
+    """Score KITTI result files, which need neither scans nor calibration."""
+    comparison = compare_moderate(ids, labels, results)
+    return Scores(kitti=score_kitti(labels, results), comparisons=[comparison])
 
 
 def detect_all(
