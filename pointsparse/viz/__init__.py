@@ -1,0 +1,1 @@
+"""Pictures of scans, activations and scores."""
