@@ -6,10 +6,12 @@ Examples:
   pointsparse eval checkpoint=a.safetensors dataset=kitti dataset.root=data/kitti dataset.split=test
   pointsparse eval results=their/results labels=data/kitti/training/label_2 split=val.txt
 
-The classes, range and voxel size are the checkpoint's.
+The classes, range and voxel size are the checkpoint's. Beside metrics.json goes report.html, which
+shows where AP is lost.
 """
 
 import io
+import itertools
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,18 +22,21 @@ from pointsparse.commands.config import Request
 from pointsparse.commands.datasets import DatasetSettings, EvalSettings
 from pointsparse.commands.spelling import Spelling
 from pointsparse.console import console
+from pointsparse.data.frame import Dataset
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.kitti.objects import KittiObjects, no_objects, read_labels, read_results
 from pointsparse.data.kitti.splits import TEST_FRAMES, read_split
 from pointsparse.errors import InputError, require
-from pointsparse.evaluation.kitti import score_kitti
-from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, score
+from pointsparse.evaluation.breakdown import Breakdown
+from pointsparse.evaluation.diagnosis import diagnose
+from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, score, score_files
 from pointsparse.evaluation.tables import format_scores
 from pointsparse.files import list_files, write_atomically, write_json
 from pointsparse.models.checkpoint import load
 from pointsparse.models.detector import Detector
+from pointsparse.viz.report import render_report
 
-RESULTS, SUBMISSION = "results", "submission.zip"
+RESULTS, SUBMISSION, REPORT = "results", "submission.zip", "report.html"
 
 
 @dataclass
@@ -70,7 +75,8 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     scores = score(sightings, dataset, detector.sensor, settings.eval.iou)
     if scores.results:
         _write_results(folder, dataset.ids, scores.results)
-    _report(folder, f"{settings.checkpoint} on {len(dataset.ids)} {kind} {split} frames", scores)
+    title = f"{settings.checkpoint} on {len(dataset.ids)} {kind} {split} frames"
+    _report(folder, title, scores, dataset)
 
 
 def _score_files(settings: Settings, results: Path, labels: Path) -> None:
@@ -91,7 +97,7 @@ def _score_files(settings: Settings, results: Path, labels: Path) -> None:
     truth = [read_labels(label_files.get(frame, labels / f"{frame}.txt")) for frame in ids]
     found = [read_results(result_files[f]) if f in result_files else no_objects() for f in ids]
     folder = settings.claim_output("eval", [METRICS])
-    _report(folder, f"{results} on {len(ids)} frames", Scores(kitti=score_kitti(truth, found)))
+    _report(folder, f"{results} on {len(ids)} frames", score_files(ids, truth, found), None)
 
 
 def _text_files(key: str, folder: Path) -> dict[str, Path]:
@@ -122,6 +128,20 @@ def _write_results(folder: Path, ids: Sequence[str], results: Sequence[KittiObje
     return paths
 
 
-def _report(folder: Path, title: str, scores: Scores) -> None:
+def _report(folder: Path, title: str, scores: Scores, scans: Dataset | None) -> None:
     write_json(folder / METRICS, scores.to_json())
-    console.print(f"{title}\n{format_scores(scores)}\nWrote {folder / METRICS}")
+    console.print(f"{title}\n{format_scores(scores)}\n\nWrote {folder / METRICS}")
+    breakdowns = [Breakdown(comparison) for comparison in scores.comparisons]
+    findings = diagnose(breakdowns, scores.kitti)
+    for finding in findings:
+        console.print(f"Warning: {finding}")
+    page = render_report(title, scores, breakdowns[0], findings, scans)
+    path = _unused(folder / REPORT)
+    write_atomically(path, page)
+    console.print(f"Wrote {path}")
+
+
+def _unused(path: Path) -> Path:
+    """Someone's own report.html is no reason to refuse a folder, nor may it be overwritten."""
+    numbered = (path.with_stem(f"{path.stem}_{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not each.exists())

@@ -100,7 +100,7 @@ class Breakdown:
     def by_distance(self, class_index: int) -> list[Band]:
         """A hit is as far as its label. All classes get the same bands, and the last has no end."""
         labels, found = self.comparison.labels, self.comparison.found
-        edges = _band_edges(labels.distances[labels.counted].max(initial=1))
+        edges = _band_edges(labels.distances[labels.counted])
         distances = np.where(
             self.hits, look_up(labels.distances, self.subjects, 0), found.distances
         )
@@ -156,7 +156,8 @@ def paired_ious(first: Array, second: Array) -> Array:
     return np.concatenate([ious(a, b)[1].diagonal() for a, b in blocks])
 
 
-def _band_edges(farthest: float) -> list[float]:
+def _band_edges(distances: Array) -> list[float]:
+    farthest = np.quantile(np.append(distances, 0), 0.995, method="higher")  # bar a stray label
     steps = (digit * 10.0**power for power in itertools.count() for digit in (1, 2, 5))
     step = next(step for step in steps if step * (MOST_BANDS + 1) > farthest)
     return [step * band for band in range(min(int(farthest // step) + 1, MOST_BANDS))]

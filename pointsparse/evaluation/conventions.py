@@ -54,7 +54,7 @@ def find_mismatch(breakdown: Breakdown, class_index: int) -> Mismatch | None:
 
 
 def _fit(comparison: Comparison) -> float:
-    """The hits' IoU, weighed by their axes, as IoU cannot tell swapped sides from a quarter turn."""
+    """The hits' IoU, weighed by axis: alone, it cannot tell swapped sides from a quarter turn."""
     hits = comparison.outcomes("3d")[0]
     boxes = comparison.found.boxes[hits]
     truth = comparison.labels.boxes[comparison.matches["3d"][hits]]
