@@ -119,7 +119,7 @@ class Trainer:
                 self.schedule.apply(self.optimizer, done)
                 figures = self._step(next(batches), folder)
                 seconds = max(self.ranks.gather(time.monotonic() - began))
-                log.scalars(progress.step, {**figures, "train/step_seconds": seconds})
+                log.training_step(progress.step, figures, settings.batch_size, seconds)
                 if progress.step == first_step:  # it may have compiled, so its time tells nothing
                     continue
                 if settings.minutes is not None:
@@ -168,6 +168,8 @@ class Trainer:
         sightings = self.ranks.join(detect_all(self.detector.eval(), dataset, mine))
         scores = score(sightings, dataset, self.detector.sensor, limits)
         log.scores(self.progress.step, scores)
+        log.weights(self.progress.step, self.detector)
+        log.pictures(self.progress.step, dataset, sightings, self.detector.sensor)
         self.progress.validations = number
         if self.validation.unseen and scores.mean_3d() > self.progress.best:
             self.progress.best = scores.mean_3d()
