@@ -118,10 +118,11 @@ def test_names_filters_and_silence_are_named(case, cause, cli):
 
 
 def test_good_results_get_no_warning_and_their_mistakes_are_drawn(cli):
-    def misplace_one(rows):
-        rows[0, [X, SCORE]] = rows[0, X] + 1, 0.99
+    def misplace_the_ends(rows):  # the picture closes in on these, so the hits lie between them
+        rows[[0, -1], X] += 1
+        rows[[0, -1], SCORE] = 0.99
 
-    assert "Car:" not in cli(*write_case(misplace_one, names=("car", "CAR"))).out
+    assert "Car:" not in cli(*write_case(misplace_the_ends, names=("car", "CAR"))).out
     page = Page()
     assert len(page.all("svg")) == 3
     assert re.search(r"position car 0\.99 \d+ m IoU 0\.\d\d, 1\.00 m off", page.text)
@@ -129,7 +130,7 @@ def test_good_results_get_no_warning_and_their_mistakes_are_drawn(cli):
     for picture in page.pictures():
         assert shows(picture, ERROR_COLOURS[Error.POSITION])
         assert not shows(picture, ERROR_COLOURS[Error.SIZE])
-    assert any(shows(picture, HIT) for picture in page.pictures())
+        assert shows(picture, HIT)
 
 
 def test_the_plotted_curve_encloses_the_ap(cli):
