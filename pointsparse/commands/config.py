@@ -34,7 +34,7 @@ RUN_CONFIG = "config.yaml"
 # The key that picks each preset group, and the groups that each command has.
 GROUP_KEYS = {"dataset": "dataset.kind", "model": "model.kind", "recipe": "recipe"}
 KEY_GROUPS = {key: group for group, key in GROUP_KEYS.items()}
-GROUPS = {"train": ("dataset", "model", "recipe"), "eval": ("dataset",)}
+GROUPS = {"train": ("dataset", "model", "recipe"), "eval": ("dataset",), "visualize": ("dataset",)}
 # Hydra's grammar rejects many ordinary paths and reads others as numbers, so these bypass it.
 PATH_KEYS = {
     *("output", "resume", "init", "config", "checkpoint", "input", "results", "labels", "split"),

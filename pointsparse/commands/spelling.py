@@ -9,6 +9,7 @@ COMMANDS = {
     "train": ("train.py", "train a detector"),
     "eval": ("eval.py", "score a checkpoint, or KITTI result files"),
     "detect": ("tools/detect.py", "find the objects in scans"),
+    "visualize": ("tools/visualize.py", "look at activations and boxes"),
     "benchmark": ("tools/benchmark.py", "time the kernels on this machine"),
 }
 

@@ -1,0 +1,4 @@
+defaults:
+  - _self_
+  - dataset: ???
+  - optional augment: ${dataset}

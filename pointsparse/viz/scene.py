@@ -1,0 +1,139 @@
+"""What there is to see of one frame, stage by stage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pointsparse.data.frame import Detections, Frame
+from pointsparse.geometry.boxes import corners, points_in_boxes
+from pointsparse.kernels import Array
+from pointsparse.models.attribution import contributions
+from pointsparse.models.detector import Detector
+from pointsparse.models.stages import Activations
+from pointsparse.viz.camera import Camera, aim
+from pointsparse.viz.colours import Legend, colour_features, colour_values
+
+FARTHEST = 10_000  # metres; a point beyond this is a fault, and is not drawn
+POINT = (0.0, 0.0, 0.0)  # the size of a site that is not a cell
+SURROUNDINGS = 3.0  # metres shown on each side of a box that is explained
+
+
+@dataclass(frozen=True)
+class Scene:
+    title: str
+    caption: str
+    source: str
+    scan: Array  # [N, 3]
+    floor: float  # the height of the ground
+    sites: Activations
+    flat: bool  # the cells span the range's height, and would hide all else if drawn so
+    colours: Array  # [V, 3]
+    legend: Legend
+    found: Detections
+    tags: list[str]  # for each detection
+    classes: Sequence[str]
+    truth: Frame
+    cloud: Array  # [*, 3]: a picture should show most of these,
+    landmarks: Array  # [*, 3]: and all of these
+
+    def camera(self, view: str, size: tuple[int, int]) -> Camera:
+        return aim(view, self.cloud, self.landmarks, size[0] / size[1])
+
+
+def stages_of(detector: Detector | None) -> tuple[str, ...]:
+    return detector.stages if detector else ("points",)
+
+
+class Inspection:
+    """One frame, run through the detector once. With no detector there are only its points."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        source: str,
+        detector: Detector | None,
+        stages: Sequence[str],
+        score_threshold: float | None = None,
+    ) -> None:
+        self._frame, self._source = frame, source
+        self._detector, self._score_threshold = detector, score_threshold
+        self._points = frame.points[(np.abs(frame.points[:, :3]) < FARTHEST).all(axis=1)]
+        self._cloud, self._height = self._points[:, :3], np.inf
+        self._fetched: dict[str, Any] = {}
+        if detector:
+            fetch = [*stages, "detections"]
+            self._fetched = detector.run({"points": frame.points}, fetch, score_threshold)
+            grid = detector.sensor.grid
+            self._cloud = self._cloud[grid.contains(self._cloud)]
+            self._height = grid.range[5] - grid.range[2]
+        self.found: Detections = self._fetched.get("detections", Detections.none())
+
+    def sites(self, stage: str) -> Activations:
+        if stage == "points":
+            return Activations(self._points[:, :3], self._points, POINT)
+        if stage == "detections":
+            inside = points_in_boxes(self._points, self.found.boxes)
+            scores = (inside * self.found.scores[:, None]).max(axis=0, initial=0)
+            held = inside.any(axis=0)
+            return Activations(self._points[held, :3], scores[held, None], POINT)
+        sites: Activations = self._fetched[stage]
+        return sites
+
+    def show(self, stage: str, colouring: str | int) -> Scene:
+        """A stage with too few channels shows its last."""
+        sites = self.sites(stage)
+        if stage == "detections":
+            paint = colour_values(sites.features[:, 0], "score of the box", (0, 1))
+            scene = self._scene(stage, f"{len(self.found)} objects", sites, paint)
+            return replace(scene, tags=[f"#{i} {tag}" for i, tag in enumerate(scene.tags)])
+        channels = sites.features.shape[1]
+        colouring = min(colouring, channels - 1) if isinstance(colouring, int) else colouring
+        caption = f"{self._count(sites)}, {channels} channels"
+        return self._scene(stage, caption, sites, colour_features(sites.features, colouring))
+
+    def explain(self, index: int) -> Scene:
+        """The voxels about one detection, by what each adds to its score."""
+        assert self._detector is not None
+        sites = contributions(self._detector, self._frame.points, index, self._score_threshold)
+        shares = sites.features[:, 0]
+        strongest = float(np.sort(np.abs(shares))[-20:].mean()) or 1
+        paint = colour_values(shares, "contribution to the logit", (-strongest, strongest))
+        one = slice(index, index + 1)
+        found = Detections(self.found.boxes[one], self.found.scores[one], self.found.labels[one])
+        title = f"why #{index}, {found.labels[0]} {found.scores[0]:.2f}"
+        scene = self._scene(title, self._count(sites), sites, paint)
+        around = corners(found.boxes + 2 * SURROUNDINGS * np.array([0, 0, 0, 1, 1, 0, 0]))[0]
+        return replace(scene, found=found, tags=scene.tags[one], cloud=around, landmarks=around)
+
+    def _scene(
+        self, title: str, caption: str, sites: Activations, paint: tuple[Array, Legend]
+    ) -> Scene:
+        found, cloud = self.found, self._cloud
+        return Scene(
+            title=title,
+            caption=caption,
+            source=self._source,
+            scan=self._points[:, :3],
+            floor=float(np.quantile(cloud[:, 2], 0.02)) if len(cloud) else 0,
+            sites=sites,
+            flat=self._is_flat(sites),
+            colours=paint[0],
+            legend=paint[1],
+            found=found,
+            tags=[f"{name} {s:.2f}" for name, s in zip(found.labels, found.scores, strict=True)],
+            classes=self._detector.classes if self._detector else (),
+            truth=self._frame,
+            cloud=cloud,
+            landmarks=corners(found.boxes if self._detector else self._frame.boxes).reshape(-1, 3),
+        )
+
+    def _is_flat(self, sites: Activations) -> bool:
+        return bool(np.isclose(sites.size[2], self._height))
+
+    def _count(self, sites: Activations) -> str:
+        if sites.size == POINT:
+            return f"{len(sites):,} points"
+        kind, axes = ("columns", 2) if self._is_flat(sites) else ("voxels", 3)
+        return f"{len(sites):,} {kind} of {' x '.join(f'{s:.3g}' for s in sites.size[:axes])} m"
