@@ -180,7 +180,7 @@ def _write(
                 if settings.layer == ALL:
                     thumbnails.append(shot.thumbnail())
             if thumbnails:
-                write_atomically(folder / f"{stem}.{ALL}.png", to_png(sheet(thumbnails)))
+                write_atomically(folder / f"{stem}.{ALL}.png", to_png(sheet(thumbnails, scene)))
     assert folder is not None
     last = f"{stems[0]}.{ALL if settings.layer == ALL else names[0]}.png"
     more = "; frames= draws more" if len(stems) < len(all_stems) else ""

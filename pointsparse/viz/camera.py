@@ -10,7 +10,7 @@ from pointsparse.kernels import Array
 VIEWS = ("chase", "birdseye", "driver")
 NEAR = 0.02  # of the distance to the target; nothing closer is drawn
 STRAYS = 0.01  # the share of points that may fall beyond each edge
-MARGIN = 1.12
+MARGIN = 1.1
 LEAST_DISTANCE = 5.0  # metres
 
 

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +40,7 @@ class Canvas:
         ):
             raise NoDisplayError
         self._viewer = self._o3d.visualization.VisualizerWithKeyCallback()
-        with contextlib.redirect_stdout(io.StringIO()) as log:
+        with _quietly() as log:
             opened = self._viewer.create_window(TITLE, *size, visible=visible)
         # When a display does not answer, Open3D goes off screen, and says so only in its log.
         if visible and (not opened or "offscreen" in log.getvalue()):
@@ -128,7 +128,9 @@ class Canvas:
 
     def capture(self) -> Image.Image:
         shares = np.asarray(self._viewer.capture_screen_float_buffer(do_render=True))
-        return Image.fromarray((shares * 255 + 0.5).astype(np.uint8))
+        shares *= 255
+        shares += 0.5
+        return Image.fromarray(shares.astype(np.uint8))
 
     def on_key(self, code: int, action: Callable[[], None]) -> None:
         self._viewer.register_key_callback(code, lambda _: bool(action()))
@@ -150,3 +152,16 @@ class Canvas:
 
     def _vectors(self, rows: Array) -> Any:
         return self._o3d.utility.Vector3dVector(np.ascontiguousarray(rows, np.float64))
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[io.StringIO]:
+    """Collect Open3D's log. Its search for Wayland prints an error unless this variable is set."""
+    unset = "XDG_RUNTIME_DIR" not in os.environ
+    os.environ.setdefault("XDG_RUNTIME_DIR", os.devnull)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as log:
+            yield log
+    finally:
+        if unset:
+            del os.environ["XDG_RUNTIME_DIR"]

@@ -9,7 +9,7 @@ from pointsparse.kernels import Array
 MODES = ("norm", "pca")
 # Each ramp stays lighter than the background, so that a site of value 0 still shows.
 RISING = np.array(
-    [[34, 30, 92], [92, 40, 148], [178, 52, 140], [244, 104, 84], [255, 184, 64], [255, 248, 190]]
+    [[42, 40, 116], [98, 44, 158], [178, 52, 140], [244, 104, 84], [255, 184, 64], [255, 248, 190]]
 )
 SIGNED = np.array([[150, 230, 255], [40, 124, 230], [52, 56, 72], [236, 92, 56], [255, 226, 130]])
 CLIPPED = 0.01  # the share of values beyond each end of a scale, so that outliers do not set it

@@ -1,6 +1,7 @@
 """Open3D is optional and needs system libraries, so it is imported only to draw."""
 
 import importlib
+import warnings
 from typing import Any
 
 from pointsparse.errors import InputError
@@ -9,6 +10,8 @@ INSTALL_LIBRARIES = "sudo apt-get install libegl1 libgl1 libgl1-mesa-dri libusb-
 
 
 def import_open3d() -> Any:
+    # Numba finds the TBB that Open3D brings, rejects it as too old, and uses another thread pool.
+    warnings.filterwarnings("ignore", "The TBB threading layer")
     try:
         return importlib.import_module("open3d")
     except ModuleNotFoundError as error:

@@ -69,19 +69,20 @@ class Overlay:
                 self._fill(tag, colour, radius=4)
                 self._write((x, y - 9), text, 13, BACKGROUND, "mm")
 
-    def caption(self, scene: Scene, with_source: bool = True) -> None:
+    def caption(self, scene: Scene) -> None:
         """A bar along the foot, with the colour bar at its right."""
         top = self._height - BAR_HEIGHT
         self._fill((0, top, self._width, self._height), PANEL)
         self._write((GAP, top + 28), scene.title, 21, TEXT)
         self._write((GAP, top + 50), scene.caption, 14, FAINT)
-        left = self._width - GAP - RAMP_WIDTH
-        self._colour_bar(scene.legend, left, top)
-        if with_source:
-            right = left - 2 * GAP
-            room = right - 2 * GAP - self._length(scene.title, 21)
-            self._write((right, top + 26), self._shortened(scene.source, room), 14, TEXT, "rs")
-            self._box_key(scene, right, top + 50)
+        self._colour_bar(scene.legend, self._width - GAP - RAMP_WIDTH, top)
+
+    def source(self, scene: Scene) -> None:
+        """The frame's name, and its boxes by colour, in the middle of the caption's bar."""
+        top, right = self._height - BAR_HEIGHT, self._width - RAMP_WIDTH - 3 * GAP
+        room = right - 2 * GAP - self._length(scene.title, 21)
+        self._write((right, top + 26), self._shortened(scene.source, room), 14, TEXT, "rs")
+        self._box_key(scene, right, top + 50)
 
     def table(self, rows: Sequence[tuple[str, str]]) -> None:
         """Keys and what they do, at the top left."""

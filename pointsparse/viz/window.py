@@ -133,5 +133,6 @@ def _overlay(canvas: Canvas, scene: Scene, choice: Choice) -> Image.Image:
         overlay.boxes(scene, canvas.camera)
         overlay.tags(scene, canvas.camera)
     overlay.caption(scene)
+    overlay.source(scene)
     overlay.table(KEYS if choice.keys else [("H", "keys")])
     return image
