@@ -100,9 +100,9 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
 
 def _check(request: Request[Settings]) -> None:
     settings = request.settings
-    if not (settings.checkpoint or settings.input or request.typed.keys() & {"dataset.kind"}):
-        if not settings.augmented:
-            raise InputError("give checkpoint=FILE, and input= with scans or else a dataset=")
+    asked = settings.checkpoint or settings.input or settings.augmented
+    if not (asked or "dataset.kind" in request.typed):
+        raise InputError("give checkpoint=FILE, and input= with scans or else a dataset=")
     require(settings.view in VIEWS, "view", settings.view, " or ".join(VIEWS))
     known = settings.color in MODES or settings.color.isdecimal()
     require(known, "color", settings.color, f"{', '.join(MODES)} or a channel's number")
@@ -116,11 +116,15 @@ def _check(request: Request[Settings]) -> None:
         request.refuse(["layer", "color"], "has no effect on why=, which colours the voxels")
     if settings.checkpoint is None:
         request.refuse(["why", "score_threshold"], "needs checkpoint=")
+    else:
+        request.refuse(["dataset.classes"], "is the checkpoint's")
     if settings.input is not None:
         request.refuse(["dataset", "augmented"], "has no effect on input=")
     if not settings.augmented:
-        request.refuse(["augment", "seed", "dataset.objects"], "needs augmented=true")
-    request.refuse(["dataset.range", "dataset.voxel_size"], "comes from the checkpoint")
+        request.refuse(
+            ["augment", "seed", "dataset.objects", "dataset.train_split"], "needs augmented=true"
+        )
+    request.refuse(["dataset.range", "dataset.voxel_size"], "is the checkpoint's")
     settings.dataset.refuse_unused(request)
 
 
@@ -182,11 +186,11 @@ def _write(
             if thumbnails:
                 write_atomically(folder / f"{stem}.{ALL}.png", to_png(sheet(thumbnails, scene)))
     assert folder is not None
-    last = f"{stems[0]}.{ALL if settings.layer == ALL else names[0]}.png"
+    shown = f"{stems[0]}.{ALL if settings.layer == ALL else names[0]}.png"
     more = "; frames= draws more" if len(stems) < len(all_stems) else ""
     console.print(
         f"Drew {len(stems)} of {len(all_stems)} frames{more}.\n"
-        f"Wrote {folder / last} and {len(files) - 1} files beside it."
+        f"Wrote {folder / shown} and {len(files) - 1} files beside it."
     )
 
 

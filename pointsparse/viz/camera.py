@@ -58,7 +58,7 @@ def aim(view: str, cloud: Array, landmarks: Array, aspect: float) -> Camera:
     """One of `VIEWS`. All but the driver's show most of `cloud` and all `landmarks`, both xyz."""
     x, _, z = np.eye(3)
     if view == "driver":
-        return Camera(np.array([-1.0, 0, 0.6]), np.array([20.0, 0, -1.4]), z, 42)
+        return Camera(np.array([-2.0, 0, 0.8]), np.array([20.0, 0, -2.8]), z, 42)
     if view == "birdseye":
         return _fit(Camera(z, 0 * z, x, 12), cloud, landmarks, aspect)
     return _fit(Camera(np.array([-1, -0.3, 0.56]), 0 * z, z, 38), cloud, landmarks, aspect)

@@ -69,7 +69,7 @@ class Canvas:
     def size(self) -> tuple[int, int]:
         """In pixels, which a screen or its user may have changed."""
         lens = self._viewer.get_view_control().convert_to_pinhole_camera_parameters().intrinsic
-        return lens.width, lens.height
+        return max(lens.width, 1), max(lens.height, 1)  # a minimised window has none
 
     @property
     def camera(self) -> Camera:
@@ -112,8 +112,8 @@ class Canvas:
         self._clip(camera)
         changes = np.diff(pixels[..., 3] > 127, axis=1, prepend=False, append=False)
         (row, _), (start, end) = (axis.reshape(-1, 2).T for axis in np.nonzero(changes))
-        runs = np.array([[start, row], [start, row + 1], [end, row + 1], [end, row]])
-        places = runs.transpose(2, 0, 1).reshape(-1, 2)
+        corners = np.array([[start, row], [start, row + 1], [end, row + 1], [end, row]])
+        places = corners.transpose(2, 0, 1).reshape(-1, 2)
         vertices = camera.unproject(places, 1.02 * NEAR * camera.distance, overlay.size)
         runs = Mesh(vertices, np.full_like(vertices, 255), np.arange(len(places)).reshape(-1, 4))
         sheet = self._triangles(runs)
@@ -133,7 +133,11 @@ class Canvas:
         return Image.fromarray(shares.astype(np.uint8))
 
     def on_key(self, code: int, action: Callable[[], None]) -> None:
-        self._viewer.register_key_callback(code, lambda _: bool(action()))
+        def callback(_: Any) -> bool:
+            action()
+            return False  # no geometry has changed yet
+
+        self._viewer.register_key_callback(code, callback)
 
     def poll(self) -> bool:
         """Redraw if need be, and take the user's input. False once the window is closed."""

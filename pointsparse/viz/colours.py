@@ -57,7 +57,7 @@ def _usual_limits(values: Array) -> tuple[float, float]:
     if len(distinct) < 2:
         least = float(distinct.sum())
         return (least, 0) if least < 0 else (0, least or 1)
-    low = np.quantile(distinct, CLIPPED, method="lower")
+    low = np.quantile(distinct, CLIPPED, method="lower") if distinct[0] else 0
     return float(low), float(np.quantile(distinct, 1 - CLIPPED, method="higher"))
 
 

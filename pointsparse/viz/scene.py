@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pointsparse.data.frame import Detections, Frame
-from pointsparse.geometry.boxes import corners, points_in_boxes
+from pointsparse.errors import InputError
+from pointsparse.geometry.boxes import corners, ious, points_in_boxes
 from pointsparse.kernels import Array
 from pointsparse.models.attribution import contributions
 from pointsparse.models.detector import Detector
@@ -61,14 +62,17 @@ class Inspection:
         self._detector, self._score_threshold = detector, score_threshold
         self._points = frame.points[(np.abs(frame.points[:, :3]) < FARTHEST).all(axis=1)]
         self._cloud, self._height = self._points[:, :3], np.inf
+        labelled = frame.boxes
         self._fetched: dict[str, Any] = {}
         if detector:
             fetch = [*stages, "detections"]
             self._fetched = detector.run({"points": frame.points}, fetch, score_threshold)
             grid = detector.sensor.grid
             self._cloud = self._cloud[grid.contains(self._cloud)]
+            labelled = labelled[grid.contains(labelled)]
             self._height = grid.range[5] - grid.range[2]
         self.found: Detections = self._fetched.get("detections", Detections.none())
+        self._landmarks = corners(np.vstack([self.found.boxes, labelled])).reshape(-1, 3)
 
     def sites(self, stage: str) -> Activations:
         if stage == "points":
@@ -95,7 +99,11 @@ class Inspection:
 
     def explain(self, index: int) -> Scene:
         """The voxels about one detection, by what each adds to its score."""
-        assert self._detector is not None
+        if self._detector is None or index >= len(self.found):
+            raise InputError(
+                f"why={index}: {self._source} has {len(self.found)} detections, counted from 0; "
+                "lower why= or score_threshold="
+            )
         sites = contributions(self._detector, self._frame.points, index, self._score_threshold)
         shares = sites.features[:, 0]
         strongest = float(np.sort(np.abs(shares))[-20:].mean()) or 1
@@ -105,7 +113,10 @@ class Inspection:
         title = f"why #{index}, {found.labels[0]} {found.scores[0]:.2f}"
         scene = self._scene(title, self._count(sites), sites, paint)
         around = corners(found.boxes + 2 * SURROUNDINGS * np.array([0, 0, 0, 1, 1, 0, 0]))[0]
-        return replace(scene, found=found, tags=scene.tags[one], cloud=around, landmarks=around)
+        truth = self._frame.keep_objects(ious(found.boxes, self._frame.boxes)[0][0] > 0)
+        return replace(
+            scene, found=found, tags=scene.tags[one], truth=truth, cloud=around, landmarks=around
+        )
 
     def _scene(
         self, title: str, caption: str, sites: Activations, paint: tuple[Array, Legend]
@@ -126,7 +137,7 @@ class Inspection:
             classes=self._detector.classes if self._detector else (),
             truth=self._frame,
             cloud=cloud,
-            landmarks=corners(found.boxes if self._detector else self._frame.boxes).reshape(-1, 3),
+            landmarks=self._landmarks,
         )
 
     def _is_flat(self, sites: Activations) -> bool:

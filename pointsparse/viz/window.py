@@ -18,9 +18,9 @@ SIZE = (1280, 720)
 IDLE_SECONDS = 0.01
 RIGHT, LEFT, DOWN, UP = range(262, 266)  # GLFW's codes; a letter's is that of its capital
 KEYS = [
-    ("Left, Right", "previous or next stage"),
-    ("Down, Up", "previous or next channel"),
-    ("[, ]", "previous or next frame"),
+    ("Left and Right", "previous or next stage"),
+    ("Down and Up", "previous or next channel"),
+    ("[ and ]", "previous or next frame"),
     ("C", "colour by norm or by principal components"),
     ("W", "why this box: each detection in turn"),
     ("V", "chase, bird's-eye or driver's view"),

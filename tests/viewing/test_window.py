@@ -1,0 +1,83 @@
+"""The real window, on a private X server, driven by real key presses."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import ImageGrab
+
+import pointsparse as ps
+from pointsparse.viz.colours import SIGNED
+from pointsparse.viz.overlay import PANEL
+
+PATIENCE = 120  # seconds; reached only on failure
+
+
+@pytest.fixture
+def display():
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool")
+    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1400x800x24"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        yield f":{server.stdout.readline().strip()}"
+        server.terminate()
+
+
+@pytest.fixture
+def viewer(display, checkpoint):
+    command = [sys.executable, "-um", "pointsparse", "visualize", f"checkpoint={checkpoint}"]
+    options = {"env": os.environ | {"DISPLAY": display}}
+    with Path("log").open("w") as log, subprocess.Popen(command, stdout=log, **options) as process:
+        yield process
+        process.kill()
+
+
+def test_keys_step_through_stages_channels_and_frames(display, viewer, checkpoint):
+    def send(*words):
+        subprocess.run(["xdotool", *words], env=os.environ | {"DISPLAY": display}, check=True)
+
+    def wait_for(condition):
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            assert viewer.poll() is None, Path("log").read_text()
+            assert time.monotonic() < deadline, Path("log").read_text()
+            time.sleep(0.05)
+
+    def press(key, line):
+        before = len(Path("log").read_text())
+        send("key", key)
+        wait_for(lambda: line in Path("log").read_text()[before:])
+
+    def pixels_of(colour, rows=slice(None)):
+        screen = np.asarray(ImageGrab.grab(xdisplay=display))
+        return (screen[rows] == colour).all(axis=2).sum()
+
+    upper, lower = slice(0, 400), slice(650, None)
+    wait_for(lambda: pixels_of(PANEL, lower) > 50_000)  # the caption
+    send("mousemove", "700", "400")
+    stage = ps.load(checkpoint).stages[2]
+    press("Right", f"val-000000: {stage}, feature norm, chase view")
+    press("Up", f"{stage}, channel 0")
+    press("Up", f"{stage}, channel 1")
+    press("Down", f"{stage}, channel 0")
+    press("Left", "voxels, channel 0")
+    press("c", "voxels, feature norm")
+    press("c", "voxels, principal components")
+    press("bracketright", "val-000001: voxels")
+    press("bracketleft", "val-000000: voxels")
+    press("v", "birdseye view")
+
+    assert pixels_of(SIGNED[2], upper) + pixels_of(PANEL, upper) < 10_000
+    press("w", "why #0")
+    wait_for(lambda: pixels_of(SIGNED[2]) > 1000)
+    press("h", "previous or next stage")
+    wait_for(lambda: pixels_of(PANEL, upper) > 50_000)
+
+    send("key", "q")
+    assert viewer.wait(PATIENCE) == 0
+    assert [path.name for path in Path().iterdir()] == ["log"]
