@@ -21,6 +21,7 @@ from pointsparse.viz.overlay import BACKGROUND
 from pointsparse.viz.scene import FARTHEST, Scene
 
 TITLE = "pointsparse"
+DISPLAYS, WAYLAND_FOLDER = ("DISPLAY", "WAYLAND_DISPLAY"), "XDG_RUNTIME_DIR"
 ZOOM = 0.5  # Open3D allows 0.02 to 2, so this leaves the mouse wheel room both ways
 
 
@@ -33,14 +34,10 @@ class Canvas:
 
     def __init__(self, size: tuple[int, int], point_size: float, visible: bool = False) -> None:
         self._o3d = import_open3d()
-        if (
-            visible
-            and sys.platform == "linux"
-            and not {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
-        ):
+        if visible and sys.platform == "linux" and not os.environ.keys() & DISPLAYS:
             raise NoDisplayError
         self._viewer = self._o3d.visualization.VisualizerWithKeyCallback()
-        with _quietly() as log:
+        with _displays(visible), contextlib.redirect_stdout(io.StringIO()) as log:
             opened = self._viewer.create_window(TITLE, *size, visible=visible)
         # When a display does not answer, Open3D goes off screen, and says so only in its log.
         if visible and (not opened or "offscreen" in log.getvalue()):
@@ -159,13 +156,14 @@ class Canvas:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[io.StringIO]:
-    """Collect Open3D's log. Its search for Wayland prints an error unless this variable is set."""
-    unset = "XDG_RUNTIME_DIR" not in os.environ
-    os.environ.setdefault("XDG_RUNTIME_DIR", os.devnull)
+def _displays(visible: bool) -> Iterator[None]:
+    """Hide them unless `visible`: EGL works where a display, as over SSH, may have no OpenGL."""
+    saved = {name: os.environ.get(name) for name in (*DISPLAYS, WAYLAND_FOLDER)}
+    for name in () if visible else saved:
+        os.environ.pop(name, None)
+    os.environ.setdefault(WAYLAND_FOLDER, os.devnull)  # or else Wayland prints an error
     try:
-        with contextlib.redirect_stdout(io.StringIO()) as log:
-            yield log
+        yield
     finally:
-        if unset:
-            del os.environ["XDG_RUNTIME_DIR"]
+        del os.environ[WAYLAND_FOLDER]
+        os.environ.update({name: value for name, value in saved.items() if value is not None})

@@ -7,7 +7,7 @@ from importlib import resources
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from pointsparse.geometry.boxes import corners
+from pointsparse.geometry.boxes import corners, ious
 from pointsparse.kernels import Array
 from pointsparse.viz.camera import NEAR, Camera
 from pointsparse.viz.colours import Legend, along
@@ -52,11 +52,13 @@ class Overlay:
             self._lines(edges, camera, class_colour(scene, name), weight)
 
     def tags(self, scene: Scene, camera: Camera) -> None:
-        """Best first, and then the labels'. One that would cover an earlier one is left out."""
-        boxes = np.vstack([scene.found.boxes, scene.truth.boxes])
+        """Best first, then labels that no box touches. One that would cover another is left out."""
+        overlaps = ious(scene.truth.boxes, scene.found.boxes)[0].sum(axis=1)
+        missed = scene.truth.keep_objects(overlaps == 0)
+        boxes = np.vstack([scene.found.boxes, missed.boxes])
         colours = [class_colour(scene, name) for name in scene.found.labels]
-        colours += [LABEL_COLOUR] * len(scene.truth.labels)
-        texts = [*scene.tags, *map(str, scene.truth.labels)]
+        colours += [LABEL_COLOUR] * len(missed.labels)
+        texts = [*scene.tags, *map(str, missed.labels)]
         taken: list[Rectangle] = []
         for places, text, colour in zip(corners(boxes), texts, colours, strict=True):
             if (camera.depths(places) < NEAR * camera.distance).any():

@@ -19,10 +19,11 @@ PATIENCE = 120  # seconds; reached only on failure
 
 
 @pytest.fixture
-def display():
+def display(request):
     if not (shutil.which("Xvfb") and shutil.which("xdotool")):
         pytest.skip("needs Xvfb and xdotool")
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1400x800x24"]
+    command += getattr(request, "param", [])
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield f":{server.stdout.readline().strip()}"
         server.terminate()
@@ -81,3 +82,11 @@ def test_keys_step_through_stages_channels_and_frames(display, viewer, checkpoin
     send("key", "q")
     assert viewer.wait(PATIENCE) == 0
     assert [path.name for path in Path().iterdir()] == ["log"]
+
+
+@pytest.mark.parametrize("display", [["-extension", "GLX"]], indirect=True)
+def test_a_display_with_no_opengl_gets_files(display):
+    command = [sys.executable, "-m", "pointsparse", "visualize", "dataset=simulated", "frames=1"]
+    out = subprocess.check_output(command, env=os.environ | {"DISPLAY": display}, timeout=PATIENCE)
+    assert b"no display" in out
+    assert len(list(Path().glob("runs/visualize/*/val-000000.points.*"))) == 3
