@@ -1,13 +1,15 @@
 """The `dataset.` and `eval.` keys, which `train` and `eval` share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pointsparse.commands.config import Request
-from pointsparse.data.frame import Dataset
+from pointsparse.console import console, track
+from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.kitti.dataset import KittiDataset
+from pointsparse.data.pasting import ObjectBank
 from pointsparse.data.sensor import Sensor
 from pointsparse.data.simulator.dataset import SimulatedDataset
 from pointsparse.errors import InputError, require
@@ -58,6 +60,28 @@ class DatasetSettings:
         dataset.check()
         return dataset
 
+    def open_labelled(self, key: str) -> Dataset:
+        """The split that `dataset.<key>` names."""
+        split = getattr(self, key)
+        require(split != "test", f"dataset.{key}", split, "a split that has labels")
+        return self.open(split, self.classes)
+
+    def object_bank(
+        self, paste: Mapping[str, int], own: Dataset, held_out: Dataset | None
+    ) -> ObjectBank | None:
+        """The objects to paste into frames of `own`, less any that `held_out` has too."""
+        totals = {name: count for name, count in paste.items() if count and name in self.classes}
+        if not totals:
+            if self.objects is not None:
+                raise InputError("dataset.objects would go unused; add, say, augment.paste.Car=15")
+            return None
+        others = [] if self.objects is None else [KittiDataset(self.objects, "train", self.classes)]
+        unseen = _frames([held_out] if held_out is not None and others else [])
+        bank = ObjectBank(_frames([own, *others]), totals, (frame.boxes for frame in unseen))
+        stock = (f"{len(stored)} {name}" for name, stored in bank.objects.items())
+        console.print(f"Objects to paste: {', '.join(stock)}")
+        return bank
+
 
 @dataclass
 class EvalSettings:
@@ -67,3 +91,9 @@ class EvalSettings:
         for name, limit in self.iou.items():
             require(name in classes, "a key of eval.iou", name, f"one of {', '.join(classes)}")
             require(0 < limit < 1, f"eval.iou.{name}", limit, "between 0 and 1")
+
+
+def _frames(datasets: Sequence[Dataset]) -> Iterator[Frame]:
+    for dataset in datasets:
+        for index in track(range(len(dataset.ids)), "collecting objects"):
+            yield dataset[index]

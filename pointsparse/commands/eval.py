@@ -32,7 +32,6 @@ from pointsparse.evaluation.diagnosis import diagnose
 from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, score, score_files
 from pointsparse.evaluation.tables import format_scores
 from pointsparse.files import list_files, write_atomically, write_json
-from pointsparse.models.checkpoint import load
 from pointsparse.models.detector import Detector
 from pointsparse.viz.report import render_report
 
@@ -51,16 +50,16 @@ class Settings(CommonSettings):
 
 def run(request: Request[Settings], spelling: Spelling) -> None:
     settings = request.settings
-    device = settings.choose_hardware()
     if settings.results and settings.labels and not settings.checkpoint:
         request.refuse(["dataset", "eval"], "has no effect on results=, whose frames split= names")
+        settings.choose_threads()
         return _score_files(settings, settings.results, settings.labels)
     if settings.checkpoint is None or settings.results or settings.labels or settings.split:
         raise InputError(
             "give checkpoint=FILE with a dataset (and dataset.split=), "
             "or else results=DIR labels=DIR (and split=FILE)"
         )
-    detector = load(settings.checkpoint, device)
+    detector = settings.load_detector(settings.checkpoint)
     for name, value in detector.sensor.settings().items():
         asked = request.typed.get(f"dataset.{name}", value)
         require(asked == value, f"dataset.{name}", asked, f"the checkpoint's, {value}")

@@ -10,6 +10,7 @@ COMMANDS = {
     "eval": ("eval.py", "score a checkpoint, or KITTI result files"),
     "detect": ("tools/detect.py", "find the objects in scans"),
     "visualize": ("tools/visualize.py", "look at activations and boxes"),
+    "doctor": ("tools/doctor.py", "check the CPU, GPU, Open3D and MPI"),
     "benchmark": ("tools/benchmark.py", "time the kernels on this machine"),
 }
 
@@ -20,14 +21,15 @@ class Spelling:
 
     def command(self, name: str, *overrides: str) -> str:
         program = ["pointsparse", name] if self.installed else ["python", COMMANDS[name][0]]
-        return self.program(*program, *overrides)
+        return self.program(*program, *overrides, extra="viz" if name == "visualize" else None)
 
     def entry(self, name: str) -> list[str]:
         """Python's arguments that start the running command again."""
         return ["-P", "-m", "pointsparse", name] if self.installed else [sys.argv[0]]
 
-    def program(self, *words: str) -> str:
-        launcher = ["uv", "run"] if "UV" in os.environ else []  # `uv run` sets it
+    def program(self, *words: str, extra: str | None = None) -> str:
+        extras = ["--extra", extra] if extra else []
+        launcher = ["uv", "run", *extras] if "UV" in os.environ else []  # `uv run` sets it
         return shlex.join([*launcher, *words])
 
     def respell(self, text: str) -> str:

@@ -10,7 +10,6 @@ Examples:
 """
 
 import logging
-from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,13 +19,12 @@ from pointsparse.commands.config import RUN_CONFIG, Request, flatten, to_yaml
 from pointsparse.commands.datasets import DatasetSettings, EvalSettings
 from pointsparse.commands.launcher import become_job
 from pointsparse.commands.spelling import Spelling
-from pointsparse.console import console, track
+from pointsparse.console import console
 from pointsparse.core.ranks import Ranks, world
 from pointsparse.data.augmentation import Augmentation
-from pointsparse.data.frame import Dataset, Frame
+from pointsparse.data.frame import Dataset
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.loader import Loader
-from pointsparse.data.pasting import ObjectBank
 from pointsparse.errors import InputError, require
 from pointsparse.evaluation.scoring import METRICS
 from pointsparse.evaluation.tables import format_scores
@@ -73,9 +71,11 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     detector = start.detector.to(device).set_precision(settings.precision)
     settings.eval.check(detector.classes)
     _refuse_unused(request)
-    train_set, val_set = (_open_labelled(settings, key) for key in ("train_split", "split"))
+    train_set, val_set = map(settings.dataset.open_labelled, ("train_split", "split"))
     shared = len(set(train_set.ids) & set(val_set.ids))
-    bank = _object_bank(settings, train_set, None if shared else val_set)
+    bank = settings.dataset.object_bank(
+        settings.augment.paste, train_set, None if shared else val_set
+    )
     batch_size = settings.train.batch_size
     loader = Loader(train_set, settings.augment, bank, batch_size, settings.seed, ranks)
     trainer = Trainer(
@@ -190,33 +190,6 @@ def _starting_point(settings: Settings) -> Checkpoint:
     return Checkpoint(detector)
 
 
-def _open_labelled(settings: Settings, key: str) -> Dataset:
-    split = getattr(settings.dataset, key)
-    require(split != "test", f"dataset.{key}", split, "a split that has labels")
-    return settings.dataset.open(split, settings.dataset.classes)
-
-
-def _object_bank(settings: Settings, own: Dataset, held_out: Dataset | None) -> ObjectBank | None:
-    classes, objects = settings.dataset.classes, settings.dataset.objects
-    totals = {name: n for name, n in settings.augment.paste.items() if n and name in classes}
-    if not totals:
-        if objects is not None:
-            raise InputError("dataset.objects would go unused; add, say, augment.paste.Car=15")
-        return None
-    sources = [own] if objects is None else [own, KittiDataset(objects, "train", classes)]
-    unseen = _frames([held_out] if held_out is not None and objects is not None else [])
-    bank = ObjectBank(_frames(sources), totals, (frame.boxes for frame in unseen))
-    stock = (f"{len(stored)} {name}" for name, stored in bank.objects.items())
-    console.print(f"Objects to paste: {', '.join(stock)}")
-    return bank
-
-
-def _frames(datasets: Sequence[Dataset]) -> Iterator[Frame]:
-    for dataset in datasets:
-        for index in track(range(len(dataset.ids)), "collecting objects"):
-            yield dataset[index]
-
-
 def _next_commands(
     settings: Settings, folder: Path, val_set: Dataset, spelling: Spelling
 ) -> list[str]:
@@ -234,6 +207,7 @@ def _next_commands(
         further = [spelling.command("train", *real) + "  # real scans, once you have KITTI there"]
     return [
         spelling.command("detect", checkpoint, f"input={scan}"),
+        spelling.command("visualize", checkpoint, f"input={scan}", "layer=all"),
         spelling.command("eval", checkpoint, f"dataset={settings.dataset.kind}", *choice),
         spelling.program("tensorboard", "--logdir", str(folder)),
         *further,

@@ -19,7 +19,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pointsparse.commands import train
 from pointsparse.commands.common import CommonSettings
 from pointsparse.commands.config import Request
 from pointsparse.commands.datasets import DatasetSettings
@@ -30,7 +29,6 @@ from pointsparse.data.frame import Frame
 from pointsparse.data.loader import Loader
 from pointsparse.errors import InputError, fraction, require
 from pointsparse.files import write_atomically
-from pointsparse.models.checkpoint import load
 from pointsparse.models.detector import Detector
 from pointsparse.viz.camera import VIEWS
 from pointsparse.viz.canvas import NoDisplayError
@@ -71,8 +69,8 @@ class Source:
 def run(request: Request[Settings], spelling: Spelling) -> None:
     settings = request.settings
     _check(request)
-    device = settings.choose_hardware()
-    detector = load(settings.checkpoint, device) if settings.checkpoint else None
+    settings.choose_threads()
+    detector = settings.load_detector(settings.checkpoint) if settings.checkpoint else None
     stages = stages_of(detector)
     layer = settings.layer or ("voxels" if detector else "points")
     expected = f"{ALL} or one of {', '.join(stages)}" if detector else "points without checkpoint="
@@ -145,10 +143,9 @@ def _open_source(settings: Settings, detector: Detector | None) -> Source:
         dataset = data.open(data.split, data.classes)
         return Source(dataset.ids, lambda i: (dataset[i], f"{data.kind} frame {dataset.ids[i]}"))
 
-    training = train.Settings(dataset=data, augment=settings.augment)
-    dataset = train._open_labelled(training, "train_split")
-    held_out = train._open_labelled(training, "split") if data.objects else None
-    bank = train._object_bank(training, dataset, held_out)
+    dataset = data.open_labelled("train_split")
+    held_out = data.open_labelled("split") if data.objects else None
+    bank = data.object_bank(settings.augment.paste, dataset, held_out)
     loader = Loader(dataset, settings.augment, bank, 1, settings.seed)
 
     def sample(position: int) -> tuple[Frame, str]:

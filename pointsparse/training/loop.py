@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -92,7 +92,8 @@ class Trainer:
         if self.ranks.leads:
             (folder / METRICS).unlink(missing_ok=True)  # a lengthened run outdates it
         self._save(folder)
-        with closing(EventLog(folder, self.progress.step + 1)) as log:
+        first_step = self.progress.step + 1
+        with closing(EventLog(folder, first_step)) if self.ranks.leads else nullcontext() as log:
             with closing(self.loader.batches(self.progress.step)) as batches:
                 self._train(batches, folder, log)
             scores = self._validate(folder, log, self.settings.validations)
@@ -100,7 +101,7 @@ class Trainer:
             write_json(folder / METRICS, scores.to_json())
         return scores
 
-    def _train(self, batches: Iterator[list[Frame]], folder: Path, log: EventLog) -> None:
+    def _train(self, batches: Iterator[list[Frame]], folder: Path, log: EventLog | None) -> None:
         progress, settings, frames = self.progress, self.settings, len(self.loader.dataset.ids)
         passed = math.floor(self.share_done() * settings.validations)
         progress.validations = min(progress.validations, passed)  # the budget may have grown
@@ -119,7 +120,8 @@ class Trainer:
                 self.schedule.apply(self.optimizer, done)
                 figures = self._step(next(batches), folder)
                 seconds = max(self.ranks.gather(time.monotonic() - began))
-                log.training_step(progress.step, figures, settings.batch_size, seconds)
+                if log:
+                    log.training_step(progress.step, figures, settings.batch_size, seconds)
                 if progress.step == first_step:  # it may have compiled, so its time tells nothing
                     continue
                 if settings.minutes is not None:
@@ -155,7 +157,7 @@ class Trainer:
         for norm in self._norms:
             norm.momentum = min(NORM_MOMENTUM, batches_seen / (batches_seen + 1))
 
-    def _validate(self, folder: Path, log: EventLog, number: int) -> Scores:
+    def _validate(self, folder: Path, log: EventLog | None, number: int) -> Scores:
         # The running statistics trail the weights by 100 steps, so measure them afresh.
         batches = min(self.progress.step, math.ceil(CALIBRATION_FRAMES / self.settings.batch_size))
         with no_grad(), np.errstate(all="ignore"):
@@ -167,9 +169,10 @@ class Trainer:
         mine = self.ranks.share(range(len(dataset.ids)))
         sightings = self.ranks.join(detect_all(self.detector.eval(), dataset, mine))
         scores = score(sightings, dataset, self.detector.sensor, limits)
-        log.scores(self.progress.step, scores)
-        log.weights(self.progress.step, self.detector)
-        log.pictures(self.progress.step, dataset, sightings, self.detector.sensor)
+        if log:
+            log.scores(self.progress.step, scores)
+            log.weights(self.progress.step, self.detector)
+            log.pictures(self.progress.step, dataset, sightings, self.detector.sensor)
         self.progress.validations = number
         if self.validation.unseen and scores.mean_3d() > self.progress.best:
             self.progress.best = scores.mean_3d()

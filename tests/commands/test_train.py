@@ -202,6 +202,6 @@ def test_a_failed_save_keeps_the_previous_checkpoint(small_run, tmp_path, monkey
 
 def test_the_printed_next_commands_run(cli):
     out = cli("train", *SMALL_RUN, "train.steps=1", "output=my run's (1)").out
-    detect, score, *_ = map(shlex.split, out.split("Next:\n")[1].splitlines())
+    detect, _, score, *_ = map(shlex.split, out.split("Next:\n")[1].splitlines())
     assert "in 1 of 1 scans" in cli(*detect[1:]).out
     assert "on 2 simulated val frames" in cli(*score[1:]).out
