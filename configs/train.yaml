@@ -5,3 +5,5 @@ defaults:
   - optional augment: ${dataset}
   - model: ???
   - recipe: ???
+  - sizes: ${model}_${recipe}
+  - optional published: ${model}_${dataset}

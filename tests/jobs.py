@@ -54,11 +54,11 @@ def norm_step(rows, device, job):
     return results | {"weight": job.sum(layer.weight.grad.numpy()), "var": layer._variance.numpy()}
 
 
-def compare_with_one_rank(device, *options):
-    run_job(2, __file__, device, *options)
+def compare_with_one_rank(device, cases=tuple(SHARES), nccl=False):
+    run_job(2, __file__, device, *cases, *["nccl"] * nccl)
     for rank in 0, 1:
-        for case, shares in SHARES.items():
-            numbers = shares[0] + shares[1]
+        for case in cases:
+            numbers = SHARES[case][0] + SHARES[case][1]
             _compare(f"{case}.{rank}", detector_step(numbers, len(numbers), "cpu", ranks.ALONE))
         for case in SITES:
             _compare(f"{case}.{rank}", norm_step(slice(None), "cpu", ranks.ALONE))
@@ -77,7 +77,8 @@ if __name__ == "__main__":
     ps.set_num_threads(1)
     if "nccl" in sys.argv:
         job.use_nccl()
-    for case, shares in SHARES.items():
+    for case in filter(SHARES.get, sys.argv):
+        shares = SHARES[case]
         total = sum(map(len, shares))
         np.savez(f"{case}.{job.rank}.npz", **detector_step(shares[job.rank], total, device, job))
     for case, cut in SITES.items():

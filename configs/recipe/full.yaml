@@ -1,8 +1,6 @@
 # @package _global_
-# The published grid, widths and schedule.
+# The published schedule. The grid and widths are in sizes/.
 recipe: full
-dataset:
-  voxel_size: [0.05, 0.05, 0.1]
 train:
   epochs: 80
   batch_size: 4

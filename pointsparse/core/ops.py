@@ -1,5 +1,6 @@
 """Differentiable functions of dense tensors."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -58,6 +59,12 @@ def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     return record(joined, tensors, lambda g: [_copy(part) for part in np.split(g, ends[:-1], axis)])
 
 
+def split_channels(x: Tensor, widths: Sequence[int]) -> list[Tensor]:
+    """The inverse of `concat` on a matrix's columns."""
+    ends = itertools.pairwise(itertools.accumulate(widths, initial=0))
+    return [take(x, (slice(None), slice(start, stop))) for start, stop in ends]
+
+
 def scatter(values: Tensor, index: tuple[Array | slice, ...], shape: Sequence[int]) -> Tensor:
     """Zeros of `shape`, with `values` at `index`, which names no element twice."""
     spread = kernels.zeros(shape, values.dtype, values.array)
@@ -69,6 +76,17 @@ def take(x: Tensor, index: tuple[Array | slice, ...]) -> Tensor:
     """`x[index]`, where `index` names no element twice. It is the inverse of `scatter`."""
     shape = x.shape
     return record(x.array[index], [x], lambda g: [scatter(Tensor(g), index, shape).array])
+
+
+def gather_rows(x: Tensor, rows: Array) -> Tensor:
+    """`x[rows]` of a matrix, with a faster backward than indexing has."""
+    count = len(x)
+
+    def backward(gradient: Array) -> list[Array]:
+        bounds = kernels.arange(len(rows) + 1, gradient)
+        return [kernels.spread_groups(gradient, rows.astype(np.int64, copy=False), bounds, count)]
+
+    return record(x.array.take(rows, axis=0), [x], backward)
 
 
 def as_rows(x: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from pointsparse.kernels.cpu import (
     voxels,
 )
 from pointsparse.kernels.cpu.boxes import points_in_boxes
-from pointsparse.kernels.cpu.convolution import Filters, Pairs
+from pointsparse.kernels.cpu.convolution import Filters, Pairs, reverse_pairs
 from pointsparse.kernels.devices import (
     arange,
     beside,
@@ -30,6 +30,7 @@ from pointsparse.kernels.devices import (
     device_of,
     empty,
     move,
+    shares_rows,
     wait_for,
     zeros,
 )
@@ -51,6 +52,8 @@ __all__ = [
     "empty",
     "move",
     "points_in_boxes",
+    "reverse_pairs",
+    "shares_rows",
     "wait_for",
     "zeros",
 ]
@@ -71,6 +74,7 @@ transpose_matrices = by_device(dense_products.transpose_matrices)
 
 add_at = by_device(groups.add_at)
 argmax_groups = by_device(groups.argmax_groups)
+max_groups = by_device(groups.max_groups)
 softmax_runs = by_device(groups.softmax_runs)
 spread_groups = by_device(groups.spread_groups)
 sum_groups = by_device(groups.sum_groups)

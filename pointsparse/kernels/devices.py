@@ -65,6 +65,11 @@ def arange(count: int, like: Array) -> Array:
     return cast(Array, (cupy() if on_gpu(like) else np).arange(count))
 
 
+def shares_rows(array: Array) -> bool:
+    """Whether its device has the kernels for maps of shared rows."""
+    return not on_gpu(array)
+
+
 def wait_for(device: str) -> None:
     """Return once the work queued on `device` is done."""
     if device != "cpu":

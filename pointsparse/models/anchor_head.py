@@ -1,9 +1,9 @@
 """SECOND's anchor head, with its targets, loss and decoding."""
 
 import functools
-import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +20,15 @@ from pointsparse.geometry.lattice import Lattice
 from pointsparse.kernels import Array
 from pointsparse.models.anchors import Anchors, decode, encode
 from pointsparse.models.stages import Stage, every_cell
-from pointsparse.nn.functional import cross_entropy, sigmoid_focal_loss, smooth_l1
+from pointsparse.nn.functional import cross_entropy, linear, sigmoid_focal_loss, smooth_l1
+from pointsparse.nn.shared_map import SharedMap
 from pointsparse.sparse.tensor import SparseTensor
 
 PRIOR = 0.01  # the score that every anchor starts with
 BOX_WEIGHT, DIRECTION_WEIGHT = 2.0, 0.2
 SMOOTH_L1_BETA = 1 / 9
-MAX_CANDIDATES = 4096
+LOGIT_SLACK = 0.01  # covers the rounding of a float32 sigmoid, for scores up to `SURE`
+SURE = 0.999
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,14 @@ class AnchorPredictions:
     """For B frames of A anchors."""
 
     class_logits: Tensor  # [B, A, classes]
-    residuals: Tensor  # [B, A, 7]
-    direction_logits: Tensor  # [B, A, 2]
+    # From anchors, as P keys in [B, A], to their residuals [P, 7] and direction logits [P, 2].
+    # Few anchors matter, so these are computed on demand.
+    regress: Callable[[Array], tuple[Tensor, Tensor]]
+
+    @classmethod
+    def stored(cls, logits: Tensor, residuals: Tensor, directions: Tensor) -> "AnchorPredictions":
+        rows = residuals.reshape((-1, 7)), directions.reshape((-1, 2))
+        return cls(logits, lambda keys: (rows[0][keys], rows[1][keys]))
 
 
 @dataclass(frozen=True)
@@ -44,7 +52,7 @@ class AnchorTargets:
 
     is_class: Array  # bool [B, A, classes]
     class_weights: Array  # [B, A, 1], 0 where ignored
-    positives: tuple[Array, ...]  # frame [P] and anchor [P]
+    positives: Array  # [P] keys in [B, A]
     weights: Array  # [P]
     residuals: Array  # [P, 7]
     directions: Array  # [P]
@@ -55,6 +63,7 @@ class AnchorHead(nn.Module):
 
     `placement="edges"` spaces anchors evenly from one edge of the map to the other, as published.
     `"cells"` puts each at the centre of what its cell sees, which matters on a coarse grid.
+    `"middles"` cuts the map into equal cells, and puts each in the middle of one.
     """
 
     def __init__(
@@ -69,10 +78,14 @@ class AnchorHead(nn.Module):
         score_threshold: float,
         nms_iou: float,
         max_boxes: int,
+        candidates: int = 4096,
     ) -> None:
+        known = placement in ("edges", "cells", "middles")
+        require(known, "model.head.placement", placement, "edges, cells or middles")
         require(
-            placement in ("edges", "cells"), "model.head.placement", placement, "edges or cells"
+            is_count(candidates), "model.head.candidates", candidates, "a positive whole number"
         )
+        self.candidates = candidates
         require(is_count(max_boxes), "model.head.max_boxes", max_boxes, "a positive whole number")
         self.score_threshold = fraction("model.head.score_threshold", score_threshold)
         self.nms_iou, self.max_boxes = fraction("model.head.nms_iou", nms_iou), max_boxes
@@ -97,23 +110,39 @@ class AnchorHead(nn.Module):
         widths = [self.anchors.per_cell * n for n in (len(self.classes), 7, 2)]
 
         def join(predictions: AnchorPredictions) -> SparseTensor:
-            parts = (x.reshape((1, *lattice.shape, -1)) for x in vars(predictions).values())
-            return every_cell(ops.concat(list(parts), axis=-1))
+            logits = predictions.class_logits
+            parts = logits, *predictions.regress(kernels.arange(len(self.anchors), logits.array))
+            rows = [x.reshape((-1, width)) for x, width in zip(parts, widths, strict=True)]
+            return every_cell(ops.concat(rows, axis=1), lattice)
 
         def split(sites: SparseTensor) -> AnchorPredictions:
-            cells, ends = sites.to_dense(), itertools.pairwise(np.cumsum([0, *widths]).tolist())
-            return self._per_anchor(cells[..., start:stop] for start, stop in ends)
+            logits, *others = ops.split_channels(ops.as_rows(sites.to_dense()), widths)
+            return AnchorPredictions.stored(logits.reshape((1, len(self.anchors), -1)), *others)
 
         return Stage("head", self, lattice, sum(widths), join, split)
 
-    def forward(self, features: Tensor) -> AnchorPredictions:
-        return self._per_anchor(f(features) for f in (self.classify, self.locate, self.orient))
+    def forward(self, maps: Sequence[SharedMap]) -> AnchorPredictions:
+        """`maps` side by side are the features. Each is classified on its own distinct rows."""
+        weight, bias, start = self.classify.weight, self.classify.bias, 0
+        shares: list[Tensor] = []
+        for part in maps:
+            mine = ops.take(weight, (slice(start, start := start + part.shape[-1]),))
+            mine.precision = weight.precision
+            shares.append(part.with_rows(linear(part.rows, mine, None if shares else bias)).at())
+        shape = (maps[0].size[0], len(self.anchors), len(self.classes))
+        logits = functools.reduce(operator.add, shares).reshape(shape)
+        return AnchorPredictions(logits, functools.partial(self._regress, maps))
 
-    def _per_anchor(self, maps: Iterable[Tensor]) -> AnchorPredictions:
-        anchors, per_cell = len(self.anchors), self.anchors.per_cell
-        return AnchorPredictions(
-            *(x.reshape((len(x), anchors, x.shape[-1] // per_cell)) for x in maps)
+    def _regress(self, maps: Sequence[SharedMap], keys: Array) -> tuple[Tensor, Tensor]:
+        per_cell = self.anchors.per_cell
+        cells = kernels.distinct_keys(keys // per_cell)
+        features = ops.concat([part.at(cells) for part in maps], axis=1)
+        rows = np.searchsorted(cells, keys // per_cell) * per_cell + keys % per_cell
+        residuals, directions = (
+            ops.gather_rows(layer(features).reshape((len(cells) * per_cell, width)), rows)
+            for layer, width in ((self.locate, 7), (self.orient, 2))
         )
+        return residuals, directions
 
     def targets(self, frames: Sequence[Frame]) -> AnchorTargets:
         like, device = self.classify.weight.array, self.classify.weight.device
@@ -127,19 +156,20 @@ class AnchorHead(nn.Module):
             )
             starts.append(starts[-1] + len(labels[-1]))
             match[sample] = self.anchors.match(boxes[-1], labels[-1], device)
-        positives = np.nonzero(match >= 0)
-        objects = kernels.move(np.array(starts), device)[positives[0]] + match[positives]
+        positives = np.flatnonzero(match >= 0)
+        samples, anchors = np.divmod(positives, len(self.anchors))
+        objects = kernels.move(np.array(starts), device)[samples] + match[samples, anchors]
         box, label = (kernels.move(np.concatenate(x), device)[objects] for x in (boxes, labels))
         is_class = kernels.zeros((*match.shape, len(self.classes)), bool, like)
-        is_class[*positives, label] = True
+        is_class[samples, anchors, label] = True
         weights = (1 / (np.maximum((match >= 0).sum(axis=1), 1) * len(frames))).astype(np.float32)
         class_weights = (weights[:, None] * (match != kernels.IGNORED))[..., None]
-        residuals, directions = encode(box, self.anchors.boxes(positives[1]))
+        residuals, directions = encode(box, self.anchors.boxes(anchors))
         return AnchorTargets(
             is_class,
             class_weights,
             positives,
-            weights[positives[0]],
+            weights[samples],
             residuals.astype(np.float32),
             directions,
         )
@@ -147,11 +177,11 @@ class AnchorHead(nn.Module):
     def loss(self, predictions: AnchorPredictions, targets: AnchorTargets) -> dict[str, Tensor]:
         """The weighted terms, whose sum is the loss."""
         focal = sigmoid_focal_loss(predictions.class_logits, targets.is_class)
-        error = predictions.residuals[targets.positives] - targets.residuals
+        residuals, direction_logits = predictions.regress(targets.positives)
+        error = residuals - targets.residuals
         # The sine forgives half a turn, which the direction bins settle.
         error = ops.concat([error[:, :6], ops.sin(error[:, 6:])], axis=1)
         box = smooth_l1(error, SMOOTH_L1_BETA).sum(axis=1)
-        direction_logits = predictions.direction_logits[targets.positives]
         direction = cross_entropy(direction_logits, targets.directions)
         return {
             "class": (focal * targets.class_weights).sum(),
@@ -179,21 +209,25 @@ class AnchorHead(nn.Module):
         """The detections, and the anchor of each."""
         threshold = self.score_threshold if score_threshold is None else score_threshold
         logits = predictions.class_logits.array[frame]
-        scores = ops.sigmoid(Tensor(functools.reduce(np.maximum, logits.T))).array
-        chosen = np.flatnonzero(scores >= threshold)
-        chosen = chosen[np.argsort(-scores[chosen], kind="stable")[:MAX_CANDIDATES]]
-        directions = predictions.direction_logits.array[frame, chosen].argmax(axis=1)
-        residuals = predictions.residuals.array[frame, chosen]
-        boxes = decode(residuals, directions, self.anchors.boxes(chosen))
-        kept = nms(boxes, scores[chosen], self.nms_iou, self.max_boxes)
-        chosen = chosen[kept]
-        labels = [self.classes[number] for number in logits[chosen].argmax(axis=1).tolist()]
-        boxes, scores = (kernels.move(x, "cpu") for x in (boxes[kept], scores[chosen]))
-        return Detections(boxes.astype(np.float32), scores, labels), chosen
+        odds = min(threshold, SURE) / (1 - min(threshold, SURE))
+        least = math.log(odds) - LOGIT_SLACK if odds > 1e-30 else -math.inf
+        chosen = kernels.distinct_keys(np.flatnonzero(logits >= least) // len(self.classes))
+        scores = ops.sigmoid(Tensor(functools.reduce(np.maximum, logits[chosen].T))).array
+        best = np.argsort(-scores, kind="stable")[: self.candidates]
+        best = best[scores[best] >= threshold]
+        chosen, scores = chosen[best], scores[best]
+        residuals, directions = predictions.regress(frame * len(self.anchors) + chosen)
+        boxes = decode(residuals.array, directions.array.argmax(axis=1), self.anchors.boxes(chosen))
+        kept = nms(boxes, scores, self.nms_iou, self.max_boxes)
+        labels = [self.classes[number] for number in logits[chosen[kept]].argmax(axis=1).tolist()]
+        boxes, scores = (kernels.move(x[kept], "cpu") for x in (boxes, scores))
+        return Detections(boxes.astype(np.float32), scores, labels), chosen[kept]
 
 
 def _positions(cells: int, stride: int, placement: str) -> Array:
     """Anchor centres along one axis, in voxels from the low edge."""
     if placement == "edges":
         return np.linspace(0, cells * stride, cells)
+    if placement == "middles":
+        return (np.arange(cells) + 0.5) * stride
     return np.arange(cells) * stride + 0.5  # a padded stride-2 window centres on an even input

@@ -6,7 +6,7 @@ import numpy as np
 
 from pointsparse import kernels, nn
 from pointsparse.core.ops import scatter
-from pointsparse.errors import counts
+from pointsparse.errors import counts, is_count, require
 from pointsparse.geometry.lattice import Lattice
 from pointsparse.models.blocks import Block
 from pointsparse.models.stages import Stage
@@ -15,17 +15,26 @@ from pointsparse.sparse.nn import BatchNorm, Conv3D, SubmConv3D
 from pointsparse.sparse.pattern import Pattern
 from pointsparse.sparse.tensor import SparseTensor
 
+SHALLOWEST = 25  # voxels, which the strides reduce to one
+
 
 class SecondBackbone(nn.Module):
     """SECOND's backbone (Yan et al., 2018) as OpenPCDet builds it: 8x in x and y, 16x in z.
 
     `channels` gives the five stages' widths, and `layers` the submanifold layers of the first four.
+    `depth` is the padded grid's, in voxels.
     """
 
     stride = 8
 
     def __init__(
-        self, in_channels: int, grid_depth: int, *, channels: Sequence[int], layers: Sequence[int]
+        self,
+        in_channels: int,
+        grid_depth: int,
+        *,
+        channels: Sequence[int],
+        layers: Sequence[int],
+        depth: int | None = None,
     ) -> None:
         c1, c2, c3, c4, c5 = counts("model.backbone.channels", channels, 5)
         n1, n2, n3, n4 = counts("model.backbone.layers", layers, 4)
@@ -36,9 +45,10 @@ class SecondBackbone(nn.Module):
         self.stage5 = _stage(_strided(c4, c5, (3, 1, 1), (2, 1, 1), 0), 0)
         # The last two strides have no padding in z. They drop no cell from a depth of 16n + 9,
         # which they reduce to n. KITTI's 40 cells become 41, and end as 2.
-        levels = max(1, -(-(grid_depth - 9) // 16))
-        self.depth = 16 * levels + 9
-        self.bev_channels = levels * c5
+        least = max(grid_depth, SHALLOWEST)
+        self.depth = 16 * -(-(least - 9) // 16) + 9 if depth is None else depth
+        require(is_count(self.depth, least), "model.backbone.depth", depth, f"{least} or more")
+        self.bev_channels = (self.depth - 9) // 16 * c5
 
     def stages(self, lattice: Lattice) -> list[Stage]:
         stages = []
@@ -52,9 +62,23 @@ class SecondBackbone(nn.Module):
         return stages
 
 
+class NoBackbone(nn.Module):
+    """The voxels go straight to the bird's-eye map."""
+
+    stride = 1
+
+    def __init__(self, in_channels: int, grid_depth: int) -> None:
+        self.depth, self.bev_channels = grid_depth, grid_depth * in_channels
+
+    def stages(self, lattice: Lattice) -> list[Stage]:
+        return []
+
+
 def birds_eye_view(x: SparseTensor) -> SparseTensor:
     """`[B, D, H, W, C]` to `[B, H, W, C * D]`, in which channel `c * D + z` is level z of c."""
     batch, depth, height, width, channels = x.shape
+    if depth == 1:
+        return SparseTensor(Pattern(x.pattern.keys, (batch, height, width)), x.values())
     sample, z, y, column = x.pattern.coordinates
     listed = kernels.to_keys([sample, y, column], (batch, height, width))
     keys = kernels.distinct_keys(listed.copy())

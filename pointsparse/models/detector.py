@@ -17,7 +17,7 @@ from pointsparse.errors import InputError, fraction, require
 from pointsparse.geometry.lattice import Lattice
 from pointsparse.kernels import Array
 from pointsparse.models.backbones import birds_eye_view
-from pointsparse.models.parts import PARTS, build_part
+from pointsparse.models.parts import MODELS, PARTS, build_part
 from pointsparse.models.stages import Stage
 from pointsparse.models.summary import summarize
 from pointsparse.sparse.tensor import SparseTensor
@@ -29,25 +29,25 @@ class Detector(nn.Module):
     """Voxel encoder, sparse backbone, bird's-eye network and head. Get one from `load`."""
 
     def __init__(self, sensor: Sensor, model: Mapping[str, Any]) -> None:
-        require(model.get("kind") == "voxelnet", "model.kind", model.get("kind"), "voxelnet")
+        require(model.get("kind") in MODELS, "model.kind", model.get("kind"), " or ".join(MODELS))
         keys = {"kind", *PARTS}
         require(set(model) == keys, "the keys under model", sorted(model), str(sorted(keys)))
         self.sensor, self.settings = sensor, copy.deepcopy(dict(model))
-        depth, *plane = sensor.grid.shape
         self.encoder = build_part("encoder", model, sensor.grid)
+        depth, *plane = self.encoder.grid.shape
         self.backbone = build_part("backbone", model, self.encoder.channels, depth)
         self.neck = build_part("neck", model, self.backbone.bev_channels)
         # Padding the grid until every stride divides it lets any range and voxel size work.
         multiple = self.backbone.stride * self.neck.deepest_stride
         height, width = (-(-cells // multiple) * multiple for cells in plane)
         self._volume = (self.backbone.depth, height, width)
-        channels = max(self.backbone.bev_channels, self.neck.channels)
-        if height * width // self.backbone.stride**2 * channels > MAX_MAP_VALUES:
+        stride = self.backbone.stride * self.neck.stride
+        per_voxel = self.backbone.bev_channels / self.backbone.stride**2
+        if height * width * max(per_voxel, self.neck.channels / stride**2) > MAX_MAP_VALUES:
             raise InputError(
                 f"a grid of {width} x {height} x {depth} voxels needs a bird's-eye map of over "
                 "1 GB; enlarge dataset.voxel_size or shrink dataset.range"
             )
-        stride = self.backbone.stride * self.neck.stride
         map_shape = (height // stride, width // stride)
         self.head = build_part("head", model, self.neck.channels, sensor, map_shape, stride)
 
@@ -66,7 +66,7 @@ class Detector(nn.Module):
 
     def chain(self) -> list[Stage]:
         """The stages between the points and the detections."""
-        grid = self.sensor.grid
+        grid = self.encoder.grid
         lattice = Lattice.of_voxels(grid, self._volume)
         encode = functools.partial(self.encoder, volume=self._volume, device=self.device)
         stages = [Stage("voxels", encode, lattice, self.encoder.channels)]

@@ -1,6 +1,7 @@
 """From points to voxels with features."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,19 +10,37 @@ from pointsparse.core.tensor import Tensor
 from pointsparse.errors import is_count, require
 from pointsparse.geometry.grid import VoxelGrid
 from pointsparse.kernels import Array
+from pointsparse.models.blocks import Block
+from pointsparse.nn.norm import Repeated
 from pointsparse.sparse.pattern import Pattern
+from pointsparse.sparse.segments import max_groups
 from pointsparse.sparse.tensor import SparseTensor
 
 TYPICAL_RANGE = 50.0  # metres; brings the distance feature to the scale of the others
 
 
-class _Encoder(nn.Module):
-    """Averages each voxel's points, or its first `max_points`."""
+@dataclass(frozen=True)
+class _Voxels:
+    """Voxel v uses the `counts[v]` points from `points[order[starts[v]]]` on."""
 
-    def __init__(self, grid: VoxelGrid, *, max_points: int | None) -> None:
-        capped = max_points is None or is_count(max_points)
-        require(capped, "model.encoder.max_points", max_points, "null or a positive whole number")
-        self.grid, self.max_points = grid, max_points
+    pattern: Pattern
+    points: Array
+    order: Array
+    starts: Array
+    counts: Array
+    means: Array  # [V, 4]
+
+
+class _Encoder(nn.Module):
+    """Takes each voxel's first `max_points`, in each scan's first `max_voxels`. `None` is all."""
+
+    def __init__(
+        self, grid: VoxelGrid, *, max_points: int | None, max_voxels: int | None = None
+    ) -> None:
+        for key, cap in ("max_points", max_points), ("max_voxels", max_voxels):
+            expected = "null or a positive whole number"
+            require(cap is None or is_count(cap), f"model.encoder.{key}", cap, expected)
+        self.grid, self.max_points, self.max_voxels = grid, max_points, max_voxels
 
     def forward(
         self, scans: Sequence[Array], volume: Sequence[int], device: str = "cpu"
@@ -31,15 +50,29 @@ class _Encoder(nn.Module):
         keys, start = kernels.empty((len(points),), np.int64, points), 0
         for sample, scan in enumerate(scans):
             mine = slice(start, start := start + len(scan))
-            keys[mine] = self.grid.keys(points[mine], sample, volume)
+            keys[mine] = self._capped(self.grid.keys(points[mine], sample, volume))
         kept = np.flatnonzero(keys >= 0)
         keys, order, bounds = kernels.group_keys(keys[kept])
         pattern, order = Pattern(keys, (len(scans), *volume)), kept[order]
-        counts = np.minimum(np.diff(bounds), self.max_points or len(points)).astype(np.float32)
-        means = kernels.sum_groups(points, order, bounds, self.max_points) / counts[:, None]
-        return SparseTensor(pattern, Tensor(self._features(means, pattern)))
+        counts = np.minimum(np.diff(bounds), self.max_points or len(points))
+        sums = kernels.sum_groups(points, order, bounds, self.max_points)
+        means = sums / counts.astype(np.float32)[:, None]
+        voxels = _Voxels(pattern, points, order, bounds[:-1], counts, means)
+        return SparseTensor(pattern, self._features(voxels))
 
-    def _features(self, means: Array, pattern: Pattern) -> Array:
+    def _capped(self, keys: Array) -> Array:
+        """One scan's keys, with -1 for the voxels that its points reach after the cap is full."""
+        if self.max_voxels is None or len(keys) <= self.max_voxels:
+            return keys
+        distinct, order, bounds = kernels.group_keys(keys + 1)
+        firsts = order[bounds[:-1]]
+        arrivals = kernels.distinct_keys(firsts[distinct > 0])
+        if len(arrivals) > self.max_voxels:
+            late = (firsts >= arrivals[self.max_voxels])[kernels.run_numbers(bounds, len(keys))]
+            keys[order[late]] = -1
+        return keys
+
+    def _features(self, voxels: _Voxels) -> Tensor:
         raise NotImplementedError
 
 
@@ -48,8 +81,8 @@ class MeanEncoder(_Encoder):
 
     channels = 4
 
-    def _features(self, means: Array, pattern: Pattern) -> Array:
-        return means
+    def _features(self, voxels: _Voxels) -> Tensor:
+        return Tensor(voxels.means)
 
 
 class OffsetEncoder(_Encoder):
@@ -60,8 +93,9 @@ class OffsetEncoder(_Encoder):
 
     channels = 7
 
-    def _features(self, means: Array, pattern: Pattern) -> Array:
-        low, size, cells = self.grid.low, self.grid.size, pattern.coordinates[:0:-1]
+    def _features(self, voxels: _Voxels) -> Tensor:
+        means, cells = voxels.means, voxels.pattern.coordinates[:0:-1]
+        low, size = self.grid.low, self.grid.size
         features = kernels.empty((len(means), self.channels), np.float32, means)
         for axis in range(3):
             features[:, axis] = 2 * ((means[:, axis] - low[axis]) / size[axis] - cells[axis]) - 1
@@ -69,4 +103,54 @@ class OffsetEncoder(_Encoder):
         features[:, 4] = means[:, 3]
         features[:, 5] = np.sqrt(means[:, 0] ** 2 + means[:, 1] ** 2) / TYPICAL_RANGE
         features[:, 6] = 1
-        return features
+        return Tensor(features)
+
+
+class PillarEncoder(_Encoder):
+    """PointPillars' (Lang et al., 2019): a layer on each point, then each pillar's maximum.
+
+    A pillar is as tall as the range. A point's inputs are its four values, and its offsets from the
+    pillar's mean and centre. As published, unused slots hold zeros, which go through the norm and
+    the maximum too. Here they are one repeated row.
+    """
+
+    INPUTS = 10
+
+    def __init__(
+        self, grid: VoxelGrid, *, channels: int, max_points: int, max_voxels: int | None = None
+    ) -> None:
+        for key, value in ("channels", channels), ("max_points", max_points):
+            require(is_count(value), f"model.encoder.{key}", value, "a positive whole number")
+        pillars = VoxelGrid(grid.range, (*grid.voxel_size[:2], grid.range[5] - grid.range[2]))
+        super().__init__(pillars, max_points=max_points, max_voxels=max_voxels)
+        self.channels, self.slots = channels, max_points
+        self.layer = Block(nn.Linear(self.INPUTS, channels, bias=False), nn.BatchNorm)
+
+    def _features(self, voxels: _Voxels) -> Tensor:
+        counts, like = voxels.counts, voxels.points
+        bounds = _run_bounds(counts)
+        used = int(bounds[-1])
+        pillar = kernels.run_numbers(bounds, used)
+        slot = kernels.arange(used, like) + (voxels.starts - bounds[:-1])[pillar]
+        points = voxels.points[voxels.order[slot]]
+        size, low = (kernels.beside(x, like) for x in (self.grid.size, self.grid.low))
+        centres = voxels.pattern.coordinates[:0:-1].T.astype(np.float32) * size + (size / 2 + low)
+        inputs = kernels.zeros((used + 1, self.INPUTS), self.layer.conv.weight.dtype, like)
+        inputs[:used, :4] = points
+        inputs[:used, 4:7] = points[:, :3] - voxels.means[:, :3][pillar]
+        inputs[:used, 7:] = points[:, :3] - centres[pillar]
+        repeats = kernels.zeros((used + 1,), np.int64, like) + 1
+        repeats[used] = len(counts) * self.slots - used
+        rows = self.layer(Repeated(Tensor(inputs), repeats)).rows
+
+        padded = _run_bounds(counts + (counts < self.slots))
+        order = kernels.zeros((int(padded[-1]),), np.int64, like) + used
+        own = kernels.arange(used, like)
+        order[own + (padded - bounds)[pillar]] = own
+        return max_groups(rows, order, padded)
+
+
+def _run_bounds(lengths: Array) -> Array:
+    bounds = kernels.zeros((len(lengths) + 1,), np.int64, lengths)
+    bounds[1:] = lengths.cumsum()
+    return bounds

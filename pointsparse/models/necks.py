@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from pointsparse import nn
-from pointsparse.core.ops import concat
-from pointsparse.core.tensor import Tensor
+from pointsparse.core.ops import as_rows, concat, split_channels
 from pointsparse.errors import counts
 from pointsparse.geometry.lattice import Lattice
 from pointsparse.models.blocks import Block
 from pointsparse.models.stages import Stage, every_cell
+from pointsparse.nn.shared_map import SharedMap
 from pointsparse.nn.window import Window
 from pointsparse.sparse.tensor import SparseTensor
 
@@ -32,7 +32,7 @@ class PyramidNeck(nn.Module):
         layers = counts("model.neck.layers", layers, len(channels))
         strides = counts("model.neck.strides", strides, len(channels))
         up_channels = counts("model.neck.up_channels", up_channels, len(channels))
-        self.channels = sum(up_channels)
+        self.channels, self.up_channels = sum(up_channels), up_channels
         self.stride = strides[0]  # of the output
         self.deepest_stride = 1  # the input's height and width must be multiples of it
         self.levels: list[nn.Sequential] = []
@@ -49,11 +49,20 @@ class PyramidNeck(nn.Module):
 
     def stage(self, lattice: Lattice) -> Stage:
         lattice = lattice.through(Window.sliding(lattice.shape, 3, self.stride, 1))
-        return Stage("neck", self, lattice, self.channels, every_cell, SparseTensor.to_dense)
 
-    def forward(self, bev: SparseTensor) -> Tensor:
-        x, outputs = bev.to_dense(), []
+        def join(maps: Sequence[SharedMap]) -> SparseTensor:
+            return every_cell(concat([part.at() for part in maps], axis=1), lattice)
+
+        def split(sites: SparseTensor) -> list[SharedMap]:
+            parts = split_channels(as_rows(sites.to_dense()), self.up_channels)
+            return [SharedMap(part, None, sites.pattern.shape) for part in parts]
+
+        return Stage("neck", self, lattice, self.channels, join, split)
+
+    def forward(self, bev: SparseTensor) -> list[SharedMap]:
+        """The levels stay apart, since joining them would make most of their rows distinct."""
+        x, outputs = SharedMap.of_sites(bev.pattern.keys, bev.values(), bev.pattern.shape), []
         for level, up in zip(self.levels, self.ups, strict=True):
             x = level(x)
             outputs.append(up(x))
-        return concat(outputs, axis=-1)
+        return outputs

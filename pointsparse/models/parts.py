@@ -6,13 +6,14 @@ from typing import Any
 
 from pointsparse.errors import InputError, require
 from pointsparse.models.anchor_head import AnchorHead
-from pointsparse.models.backbones import SecondBackbone
-from pointsparse.models.encoders import MeanEncoder, OffsetEncoder
+from pointsparse.models.backbones import NoBackbone, SecondBackbone
+from pointsparse.models.encoders import MeanEncoder, OffsetEncoder, PillarEncoder
 from pointsparse.models.necks import PyramidNeck
 
+MODELS = ("voxelnet", "pointpillars")
 PARTS: dict[str, dict[str, Callable[..., Any]]] = {
-    "encoder": {"mean": MeanEncoder, "offset": OffsetEncoder},
-    "backbone": {"second": SecondBackbone},
+    "encoder": {"mean": MeanEncoder, "offset": OffsetEncoder, "pillar": PillarEncoder},
+    "backbone": {"second": SecondBackbone, "none": NoBackbone},
     "neck": {"pyramid": PyramidNeck},
     "head": {"anchor": AnchorHead},
 }

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from pointsparse import nn
-from pointsparse.core.ops import as_rows
 from pointsparse.core.tensor import Tensor
 from pointsparse.errors import InputError
 from pointsparse.geometry.lattice import Lattice
@@ -45,7 +44,8 @@ class Stage:
     from_sites: Callable[[SparseTensor], Any] = _same
 
     def weights(self) -> int:
-        parameters = self.step.parameters() if isinstance(self.step, nn.Module) else []
+        step = getattr(self.step, "func", self.step)  # inside a `partial`
+        parameters = step.parameters() if isinstance(step, nn.Module) else []
         return sum(parameter.array.size for parameter in parameters)
 
     def show(self, result: Any) -> Activations:
@@ -80,6 +80,6 @@ class Stage:
         return self.from_sites(sparse_coo_tensor(indices, features, shape, place=device).coalesce())
 
 
-def every_cell(x: Tensor) -> SparseTensor:
-    """A dense `[..., C]` as a sparse tensor that stores all its cells."""
-    return SparseTensor(Pattern.full(x.shape[:-1], x.array), as_rows(x))
+def every_cell(rows: Tensor, lattice: Lattice) -> SparseTensor:
+    """One frame that has a row for each cell."""
+    return SparseTensor(Pattern.full((1, *lattice.shape), rows.array), rows)

@@ -23,7 +23,8 @@ def relu(x: Tensor) -> Tensor:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x [..., Cin] @ weight [Cin, Cout] + bias`."""
-    return connections.pointwise(x, weight).convolve(weight, bias)
+    y: Tensor = connections.pointwise(x, weight).convolve(weight, bias)
+    return y
 
 
 def conv2d(
@@ -35,7 +36,8 @@ def conv2d(
     dilation: Sizes = 1,
 ) -> Tensor:
     """`x [B, H, W, Cin]` and `weight [kH, kW, Cin, Cout]`, not flipped."""
-    return connections.sliding(x, weight, stride, padding, dilation).convolve(weight, bias)
+    y: Tensor = connections.sliding(x, weight, stride, padding, dilation).convolve(weight, bias)
+    return y
 
 
 def conv2d_transpose(
@@ -49,4 +51,5 @@ def conv2d_transpose(
 ) -> Tensor:
     """Input `i` adds `x[i] @ weight[t]` to output `i * stride - padding + t * dilation`."""
     window = (stride, padding, output_padding, dilation)
-    return connections.transposed(x, weight, *window).convolve(weight, bias)
+    y: Tensor = connections.transposed(x, weight, *window).convolve(weight, bias)
+    return y

@@ -1,11 +1,14 @@
 """The one convolution: `y[o] += x[i] @ w[k]` over a kernel map of `(i, o, k)`."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Generic, TypeVar
+
+import numpy as np
 
 from pointsparse import kernels
 from pointsparse.core.tensor import Tensor, float_arrays, record, require_one_device
@@ -13,6 +16,8 @@ from pointsparse.kernels import Array
 from pointsparse.nn.window import Window
 
 T = TypeVar("T")
+Packer = Callable[[Array, Array | None, str], kernels.Filters]
+Packed = Callable[[Packer], kernels.Filters]  # a layer's weights, as that function arranges them
 
 MAX_ROWS = 2**31 - 1
 
@@ -54,11 +59,27 @@ class KernelMap:
     def transposed(self) -> "KernelMap":
         return KernelMap(kernels.transpose_table(self.table, self.inputs), self.table.shape[1])
 
+    @property
+    def reversed_pairs(self) -> kernels.Pairs:
+        return self.transposed.pairs
+
     def input_gradient(self, gradient: Array, weight: Array, precision: str = "float32") -> Array:
         """A forward pass on the transposed map, with `weight [K, Cin, Cout]` transposed too."""
-        taps, backwards = (weight[::-1], self) if self.symmetric else (weight, self.transposed)
-        filters = kernels.pack_filters(taps.mT, None, precision)
-        return kernels.convolve(gradient, filters, backwards.pairs)
+        taps, pairs = (
+            (weight[::-1], self.pairs) if self.symmetric else (weight, self.reversed_pairs)
+        )
+        return kernels.convolve(gradient, kernels.pack_filters(taps.mT, None, precision), pairs)
+
+
+@lru_cache(maxsize=32)
+def grid_map(batch: int, window: Window, transposed: bool, device: str) -> KernelMap:
+    """A dense grid is a sparse one with every site present, so its map depends on shapes alone."""
+    if transposed:
+        return grid_map(batch, window, False, device).transposed
+    in_keys = out_keys = kernels.move(np.arange(batch * math.prod(window.in_shape)), device)
+    if window.in_shape != window.out_shape:
+        out_keys = kernels.arange(batch * math.prod(window.out_shape), in_keys)
+    return KernelMap.between(in_keys, out_keys, window)
 
 
 @dataclass(frozen=True)
@@ -71,7 +92,7 @@ class Connection(Generic[T]):
 
     def convolve(self, weight: Tensor, bias: Tensor | None) -> T:
         """With `weight [..., Cin, Cout]`."""
-        x, kernel_map, precision = self.rows, self.kernel_map, weight.precision
+        x, kernel_map = self.rows, self.kernel_map
         channels, out_channels = weight.shape[-2:]
         if x.shape[-1] != channels:
             raise ValueError(f"the input has {x.shape[-1]} channels; the weight takes {channels}")
@@ -82,6 +103,7 @@ class Connection(Generic[T]):
         rows, taps = float_arrays(x, weight)
         require_one_device(x, bias)
         taps, weight_shape = taps.reshape(-1, channels, out_channels), weight.shape
+        precision = weight.precision
         wanted = [t is not None and not t.stop_gradient for t in (x, weight, bias)]
 
         def backward(gradient: Array) -> list[Array | None]:
@@ -98,15 +120,19 @@ class Connection(Generic[T]):
             return gradients
 
         filters = kernels.pack_filters(taps, None if bias is None else bias.array, precision)
-        return self.wrap(record(self._apply(filters, relu=False), [x, weight, bias], backward))
+        y = kernels.convolve(rows, filters, kernel_map.pairs)
+        return self._finish(record(y, [x, weight, bias], backward))
 
-    def infer(self, filters: kernels.Filters, relu: bool) -> T:
-        """With weights that are packed already, and no gradient."""
-        return self.wrap(Tensor(self._apply(filters, relu)))
+    def infer(self, packed: Packed, channels: int, relu: bool) -> T:
+        """To `channels` outputs with no gradient, by weights that the caller keeps packed."""
+        return self._finish(Tensor(self._infer(packed, channels, relu)))
 
-    def _apply(self, filters: kernels.Filters, relu: bool) -> Array:
-        y = kernels.convolve(self.rows.array, filters, self.kernel_map.pairs, relu)
+    def _infer(self, packed: Packed, channels: int, relu: bool) -> Array:
+        filters = packed(kernels.pack_filters)
+        return kernels.convolve(self.rows.array, filters, self.kernel_map.pairs, relu)
+
+    def _finish(self, y: Tensor) -> T:
         if (counts := _operations.get()) is not None:
             pairs = int((self.kernel_map.table >= 0).sum())
             counts.append(2 * pairs * self.rows.shape[1] * y.shape[1])
-        return y
+        return self.wrap(y)

@@ -1,5 +1,8 @@
 """Batch normalisation: its state, its arithmetic and the dense layer."""
 
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
 import numpy as np
 
 from pointsparse import kernels
@@ -9,6 +12,17 @@ from pointsparse.core.tensor import Tensor, float_arrays, record, require_one_de
 from pointsparse.kernels import Array
 from pointsparse.nn.module import Module, Parameter
 from pointsparse.nn.window import per_axis
+
+
+@dataclass(frozen=True)
+class Repeated:
+    """Row r stands for `counts[r]` equal rows, or for one. Its gradient is the sum of theirs."""
+
+    rows: Tensor  # [R, C]
+    counts: Array | None
+
+    def with_rows(self, rows: Tensor) -> Self:
+        return replace(self, rows=rows)
 
 
 class Normalizing(Module):
@@ -49,32 +63,41 @@ class Normalizing(Module):
         _, scale, bias = self._factors(self._variance.array)
         return scale, bias - self._mean.array * scale
 
-    def normalize(self, x: Tensor, relu: bool) -> Tensor:
-        """Normalise the last axis of `x` over all its other axes."""
+    def normalize(self, x: Tensor, relu: bool, counts: Array | None = None) -> Tensor:
+        """Normalise the last axis of `x` over all its other axes. `counts` are as in `Repeated`."""
         if x.shape[-1:] != self._mean.shape:
             raise ValueError(f"the layer has {len(self._mean)} channels; its input is {x.shape}")
         matrix = as_rows(x)
         (rows,) = float_arrays(matrix)
         require_one_device(x, self._mean)
         group = ranks.world() if self.synchronized and not self.frozen else ranks.ALONE
-        count, mean, variance = self._statistics(rows, group)
+        repeats = None if counts is None or self.frozen else _Repeats(rows, counts)
+        count, mean, variance = self._statistics(rows, repeats, group)
         precision, scale, bias = self._factors(variance)
         affine = (mean, scale, bias, relu)
 
         def backward(gradient: Array) -> list[Array]:
             sums = kernels.normalize_sums(rows, gradient, *affine)
             shift, slope = group.sum(sums) * (1 / count if count else 0)
-            of_x = kernels.normalize_gradient(rows, gradient, *affine, shift, slope * precision**2)
+            slope = slope * precision**2
+            of_x = kernels.normalize_gradient(rows, gradient, *affine, shift, slope)
+            if repeats:
+                through_moments = (shift + slope * (repeats.values - mean)) * scale
+                of_x[repeats.where] -= (repeats.extra * through_moments).astype(of_x.dtype)
             return [of_x, sums[1] * precision, sums[0]]
 
         y = record(kernels.normalize(rows, *affine), [matrix, self.weight, self.bias], backward)
         return y.reshape(x.shape)
 
-    def _statistics(self, rows: Array, group: ranks.Ranks) -> tuple[int, Array, Array]:
+    def _statistics(
+        self, rows: Array, repeats: "_Repeats | None", group: ranks.Ranks
+    ) -> tuple[int, Array, Array]:
         """The mean and variance to use, after the number of rows that they are from, if any."""
         count, mean, variance = 0, self._mean.array, self._variance.array
         if not self.frozen and len(rows):
             count, (mean, variance) = len(rows), kernels.channel_moments(rows)
+            if repeats:
+                count, mean, variance = repeats.added_to(count, mean, variance)
         if group.size > 1:
             count, mean, variance = _pool(group, count, mean, variance)
         if count:
@@ -95,9 +118,25 @@ class BatchNorm(Normalizing):
     def __init__(self, num_features: int, momentum: float = 0.9, epsilon: float = 1e-5) -> None:
         super().__init__(num_features, momentum, epsilon)
 
-    def forward(self, x: Tensor, *, relu: bool = False) -> Tensor:
+    def forward(self, x: Tensor | Repeated, *, relu: bool = False) -> Any:
         """`relu=True` applies a ReLU in the same pass over memory."""
+        if isinstance(x, Repeated):
+            return x.with_rows(self.normalize(x.rows, relu, x.counts))
         return self.normalize(x, relu)
+
+
+class _Repeats:
+    """The few rows that do not count once. The kernels count all once, and these correct that."""
+
+    def __init__(self, rows: Array, counts: Array) -> None:
+        self.where = np.flatnonzero(counts != 1)
+        self.values, self.extra = rows[self.where], (counts[self.where] - 1)[:, None]
+
+    def added_to(self, count: int, mean: Array, variance: Array) -> tuple[int, Array, Array]:
+        total, centred = count + int(self.extra.sum()), self.values - mean
+        shift = (self.extra * centred).sum(axis=0) / max(total, 1)
+        square = (count * variance + (self.extra * centred**2).sum(axis=0)) / max(total, 1)
+        return total, mean + shift, np.maximum(square - shift**2, 0)
 
 
 def _pool(group: ranks.Ranks, count: int, mean: Array, variance: Array) -> tuple[int, Array, Array]:

@@ -28,9 +28,15 @@ def mean_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
 def max_groups(values: Tensor, order: Array, bounds: Array) -> Tensor:
     """On a tie, the group's first row gets the gradient."""
     (rows,) = float_arrays(values)
-    winners = kernels.argmax_groups(rows, order, bounds)
-    channels = kernels.arange(rows.shape[1], rows)
-    return values.reshape((rows.size,))[winners * len(channels) + channels]
+
+    def backward(gradient: Array) -> list[Array]:
+        winners = kernels.argmax_groups(rows, order, bounds)
+        places = winners * rows.shape[1] + kernels.arange(rows.shape[1], rows)
+        return [
+            kernels.add_at(gradient.ravel(), (places.ravel(),), (rows.size,)).reshape(rows.shape)
+        ]
+
+    return record(kernels.max_groups(rows, order, bounds), [values], backward)
 
 
 def softmax_runs(values: Tensor, bounds: Array) -> Tensor:

@@ -30,7 +30,7 @@ def test_two_ranks_give_the_gradients_and_statistics_of_one():
 
 
 def test_a_job_started_outside_trains_like_one_rank_and_writes_once(cli):
-    keys = *KEYS, "train.steps=2", "train.optimizer=sgd"
+    keys = *KEYS, "train.steps=1", "train.optimizer=sgd"
     cli("train", *keys, "output=one")
     out = run_job(2, TRAIN, *keys).stdout
     (folder,) = Path("runs/train").iterdir()

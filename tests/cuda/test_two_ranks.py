@@ -4,11 +4,11 @@ from pointsparse.core.device import choose_device, resolve_device
 
 
 def test_two_ranks_on_the_gpu_equal_one_on_the_cpu():
-    compare_with_one_rank("cuda")
+    compare_with_one_rank("cuda", ["none"])
 
 
 def test_nccl_carries_the_same_sums(standin):
-    compare_with_one_rank("cuda", "nccl")
+    compare_with_one_rank("cuda", ["equal"], nccl=True)
 
 
 def test_local_ranks_take_the_gpus_in_turn(standin):

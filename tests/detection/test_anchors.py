@@ -59,10 +59,10 @@ def test_perfect_predictions_cost_nothing_and_decode_to_the_labels():
     head, frame = make_detector().head, simulated_frame()
     targets = head.targets([frame])
     residuals, directions = (np.zeros((*targets.is_class.shape[:2], n), np.float32) for n in (7, 2))
-    residuals[targets.positives] = targets.residuals
-    directions[*targets.positives, targets.directions] = 30
+    residuals[0, targets.positives] = targets.residuals
+    directions[0, targets.positives, targets.directions] = 30
     logits = np.where(targets.is_class, 30, -30).astype(np.float32)
-    perfect = AnchorPredictions(*map(ps.tensor, (logits, residuals, directions)))
+    perfect = AnchorPredictions.stored(*map(ps.tensor, (logits, residuals, directions)))
     assert sum(term.item() for term in head.loss(perfect, targets).values()) < 1e-6
     found = head.decode(perfect, 0)
     frame = frame.keep_objects(head.grid.contains(frame.boxes))
@@ -92,6 +92,6 @@ def test_loss_follows_the_published_formula(rng):
         surprise = -np.log(odds[np.arange(len(bins)), bins] / odds.sum(1))
         terms = [focal[match != -2].sum(), 2 * huber.sum(), 0.2 * surprise.sum()]
         expected += np.array(terms) / hit.sum() / 2
-    predictions = AnchorPredictions(*map(ps.tensor, (logits, residuals, directions)))
+    predictions = AnchorPredictions.stored(*map(ps.tensor, (logits, residuals, directions)))
     terms = head.loss(predictions, head.targets(frames))
     assert [term.item() for term in terms.values()] == pytest.approx(expected, rel=1e-5)

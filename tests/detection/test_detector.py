@@ -87,7 +87,7 @@ def test_a_frame_does_not_depend_on_its_batch(small_run):
         [simulated_frame(i).points for i in (0, 1)],
     )
     alone, together = detector(scans[1:]), detector(scans)
-    np.testing.assert_array_equal(alone.residuals.numpy()[0], together.residuals.numpy()[1])
+    np.testing.assert_array_equal(alone.class_logits.numpy()[0], together.class_logits.numpy()[1])
 
 
 def test_detect_ignores_non_finite_points(small_run):

@@ -14,7 +14,7 @@ from numba.core import cgutils, codegen, config
 
 from pointsparse.errors import require
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel
+from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel, serial
 from pointsparse.kernels.cpu.memory import empty, zeros
 
 ROWS = 6  # with two vectors a row, 12 of AVX2's 16 registers accumulate
@@ -52,6 +52,16 @@ def group_pairs(table: Array) -> Pairs:
     sources, targets = empty((2, int(bounds[-1])), np.int32)
     _list_pairs(table, bounds, sources, targets)
     return Pairs(sources, targets, bounds, outputs)
+
+
+def reverse_pairs(table: Array, inputs: int) -> Pairs:
+    """The pairs of `table` from its outputs to its inputs, one of which may occur many times."""
+    bounds = np.zeros(-(-inputs // BLOCK) * len(table) + 1, np.int64)
+    _count_by_source(table, bounds)
+    np.cumsum(bounds, out=bounds)
+    sources, targets = empty((2, int(bounds[-1])), np.int32)
+    _list_by_source(table, bounds.copy(), sources, targets)
+    return Pairs(sources, targets, bounds, inputs)
 
 
 def pack_filters(weight: Array, bias: Array | None, precision: str = "float32") -> Filters:
@@ -136,6 +146,24 @@ def _list_pairs(table: Array, bounds: Array, sources: Array, targets: Array) -> 
             sources[slot], targets[slot] = source, row
             slot += source >= 0
             row += 1
+
+
+@serial
+def _count_by_source(table: Array, bounds: Array) -> None:
+    for offset in range(len(table)):
+        for source in table[offset]:
+            if source >= 0:
+                bounds[source // BLOCK * len(table) + offset + 1] += 1
+
+
+@serial
+def _list_by_source(table: Array, slots: Array, sources: Array, targets: Array) -> None:
+    for offset in range(len(table)):
+        for row, source in enumerate(table[offset]):
+            if source >= 0:
+                group = source // BLOCK * len(table) + offset
+                sources[slots[group]], targets[slots[group]] = row, source
+                slots[group] += 1
 
 
 @parallel

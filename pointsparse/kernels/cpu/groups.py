@@ -50,6 +50,13 @@ def argmax_groups(rows: Array, order: Array, bounds: Array) -> Array:
     return winners
 
 
+def max_groups(rows: Array, order: Array, bounds: Array) -> Array:
+    """`[groups, C]`: the values that `argmax_groups` points at."""
+    maxima = empty((len(bounds) - 1, rows.shape[1]), rows.dtype)
+    _max_groups(np.ascontiguousarray(rows), order, bounds, maxima)
+    return maxima
+
+
 def softmax_runs(rows: Array, bounds: Array) -> Array:
     """Softmax of each channel of `[N, C]` within each run `bounds[g]:bounds[g + 1]`."""
     result = empty(rows.shape, rows.dtype)
@@ -107,6 +114,21 @@ def _argmax_groups(rows: Array, order: Array, bounds: Array, winners: Array) -> 
                 if (best == best) & ((value > best) | (value != value)):
                     winner, best = order[slot], value
             winners[group, channel] = winner
+
+
+@parallel
+def _max_groups(rows: Array, order: Array, bounds: Array, maxima: Array) -> None:
+    for group in prange(len(maxima)):
+        best, first = maxima[group], rows[order[bounds[group]]]
+        for channel in range(len(best)):
+            best[channel] = first[channel]
+        for slot in range(bounds[group] + 1, bounds[group + 1]):
+            row = rows[order[slot]]
+            for channel in range(len(best)):
+                value = row[channel]
+                best[channel] = (
+                    value if (value > best[channel]) | (value != value) else best[channel]
+                )
 
 
 @parallel

@@ -57,6 +57,11 @@ def argmax_groups(rows: Array, order: Array, bounds: Array) -> Array:
     return winners
 
 
+def max_groups(rows: Array, order: Array, bounds: Array) -> Array:
+    maxima: Array = rows[argmax_groups(rows, order, bounds), cupy.arange(rows.shape[1])]
+    return maxima
+
+
 def softmax_runs(rows: Array, bounds: Array) -> Array:
     result, runs = empty(rows.shape, rows.dtype), len(bounds) - 1
     lanes = team_size(len(rows), runs)

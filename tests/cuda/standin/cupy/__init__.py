@@ -33,7 +33,7 @@ FUNCTIONS = {
 METHODS = {
     **dict.fromkeys(["copy", "cumsum", "fill", "item", "mean", "min", "ravel", "reshape"], ""),
     **dict.fromkeys(["sort", "squeeze", "tolist", "transpose", "view"], ""),
-    **dict.fromkeys(["all", "any", "argmax", "max"], "axis"),
+    **dict.fromkeys(["all", "any", "argmax", "max", "take"], "axis"),
     "astype": "copy order",
     "sum": "axis keepdims",
 }

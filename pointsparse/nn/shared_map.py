@@ -1,0 +1,104 @@
+"""A `[B, H, W, C]` map that is mostly background, computed on its distinct rows.
+
+Cells that see nothing but background all have one value, apart from a few kinds near the border. So
+each distinct neighbourhood is convolved once, and the result equals the dense one up to rounding.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pointsparse import kernels
+from pointsparse.core.ops import gather_rows, scatter
+from pointsparse.core.tensor import AnyLayout, Shape, Tensor
+from pointsparse.kernels import Array
+from pointsparse.kernels.cpu import sharing, winograd
+from pointsparse.nn.kernel_map import Connection, KernelMap, Packed, grid_map
+from pointsparse.nn.norm import Repeated
+from pointsparse.nn.window import Window
+
+TRANSFORM_COST = 24  # of a Winograd tile's product, in input channels
+
+
+@dataclass(frozen=True)
+class SharedMap(Repeated, AnyLayout):
+    """With no `numbers`, each cell has its own row. That suits a GPU, where arithmetic is cheap."""
+
+    size: tuple[int, ...]  # B, H, W
+    numbers: Array | None = None  # int32 [B, H * W]: each cell's row, or -1 for zeros
+
+    @classmethod
+    def of_sites(cls, keys: Array, rows: Tensor, size: Sequence[int]) -> "SharedMap":
+        """`rows` at the cells `keys`, and zeros elsewhere."""
+        if not kernels.shares_rows(keys):
+            return cls(scatter(rows, (keys,), (math.prod(size), rows.shape[1])), None, tuple(size))
+        numbers = kernels.empty((size[0], math.prod(size[1:])), np.int32, keys)
+        numbers.fill(-1)
+        numbers.ravel()[keys] = np.arange(len(keys))
+        return cls(rows, np.ones(len(keys), np.int32), tuple(size), numbers)
+
+    @property
+    def shape(self) -> Shape:
+        return Shape((*self.size, self.rows.shape[1]))
+
+    def at(self, cells: Array | None = None) -> Tensor:
+        """`[cells, C]`, for row-major keys in `size`, or for all. It must be a layer's output."""
+        if self.numbers is None:
+            return self.rows if cells is None else gather_rows(self.rows, cells)
+        numbers = self.numbers.ravel()
+        return gather_rows(self.rows, numbers if cells is None else numbers[cells])
+
+    def connect(self, window: Window, transposed: bool) -> Connection["SharedMap"]:
+        size = (self.size[0], *(window.in_shape if transposed else window.out_shape))
+        if self.numbers is None or self.counts is None:
+            kernel_map = grid_map(size[0], window, transposed, self.rows.device)
+            return Connection(self.rows, kernel_map, lambda rows: SharedMap(rows, None, size))
+        taps = grid_map(1, window, transposed, "cpu").table
+        numbers, counts, firsts = sharing.share_rows(taps, self.numbers, self.counts)
+        kernel_map = _ManyToOneMap(taps, self.numbers, firsts, len(self.rows))
+
+        def wrap(rows: Tensor) -> SharedMap:
+            return SharedMap(rows, counts, size, numbers)
+
+        if transposed or window != Window.centred(window.in_shape, 3):
+            return Connection(self.rows, kernel_map, wrap)
+        layout = (self.numbers.reshape(size), numbers.reshape(size), firsts)
+        return _TiledConnection(self.rows, kernel_map, wrap, layout, int(self.counts.sum()))
+
+
+class _ManyToOneMap(KernelMap):
+    """One input row may feed many outputs through one tap, so no table can hold its transpose."""
+
+    symmetric = False
+
+    def __init__(self, taps: Array, numbers: Array, firsts: Array, inputs: int) -> None:
+        self._cells, self.inputs = (taps, numbers, firsts), inputs
+
+    @cached_property
+    def table(self) -> Array:  # type: ignore[override]
+        return sharing.shared_table(*self._cells)
+
+    @cached_property
+    def reversed_pairs(self) -> kernels.Pairs:
+        return kernels.reverse_pairs(self.table, self.inputs)
+
+
+@dataclass(frozen=True)
+class _TiledConnection(Connection[SharedMap]):
+    """A 3 x 3 window, which inference computes by Winograd's method where that is less work."""
+
+    layout: tuple[Array, Array, Array]
+    cells_read: int  # input cells that are not zeros
+
+    def _infer(self, packed: Packed, channels: int, relu: bool) -> Array:
+        depth, multiple = self.rows.shape[1], winograd.CHANNEL_MULTIPLE
+        if depth % multiple == channels % multiple == 0:
+            tiles = winograd.lay_tiles(*self.layout)
+            pairs = 9 * min(tiles.outputs, self.cells_read)
+            if tiles.sources.size * (depth + TRANSFORM_COST) < pairs * depth:
+                filters = packed(winograd.pack_tile_filters)
+                return winograd.convolve_tiles(self.rows.array, filters, tiles, relu)
+        return super()._infer(packed, channels, relu)
