@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if name in COMMANDS:
         return _run(name, overrides, Spelling(installed=True))
     asked = name in ("-h", "--help")
-    lines = [f"  {command:<10} {summary}" for command, (_, summary) in COMMANDS.items()]
+    lines = [f"  {command:<18} {summary}" for command, (_, summary) in COMMANDS.items()]
     usage = ["Usage: pointsparse COMMAND [key=value ...] [--help]", "", *lines]
     print(*usage, sep="\n", file=sys.stdout if asked else sys.stderr)
     return 0 if asked else FAILED
@@ -33,7 +33,7 @@ def script(name: str) -> int:
 
 
 def _run(name: str, overrides: Sequence[str], spelling: Spelling) -> int:
-    command = importlib.import_module(f"{__name__}.{name}")
+    command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     if {"-h", "--help"} & set(overrides):
         print(spelling.respell(command.__doc__ or ""))
         print(f"Keys and their defaults:\n\n{describe_keys(name, command.Settings)}")

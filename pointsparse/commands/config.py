@@ -58,7 +58,11 @@ class Request(Generic[S]):
 def read_request(command: str, schema: type[S], words: Sequence[str]) -> Request[S]:
     typed = _one_budget(_parse_words(words))
     known = flatten(OmegaConf.to_container(OmegaConf.structured(schema)))
-    files = {key: typed[key] for key in ("config", "resume") if typed.get(key) and key in known}
+    if command not in GROUPS:  # with no presets to pick, `model` is a key like any other
+        typed = {KEY_GROUPS.get(key, key): value for key, value in typed.items()}
+    files = {
+        key: typed[key] for key in ("config", "resume") if typed.get(key) and command == "train"
+    }
     from_file = _one_budget(_read_file(_expand(files["config"]))) if "config" in files else {}
     _require_same_groups(from_file, typed, f"config={files.get('config')}", "edit a copy of it")
     given = from_file | typed

@@ -10,6 +10,7 @@ COMMANDS = {
     "eval": ("eval.py", "score a checkpoint, or KITTI result files"),
     "detect": ("tools/detect.py", "find the objects in scans"),
     "visualize": ("tools/visualize.py", "look at activations and boxes"),
+    "import-checkpoint": ("tools/import_checkpoint.py", "convert OpenPCDet's weights"),
     "doctor": ("tools/doctor.py", "check the CPU, GPU, Open3D and MPI"),
     "benchmark": ("tools/benchmark.py", "time the kernels on this machine"),
 }

@@ -1,15 +1,35 @@
 """The geometry of a sliding window: what users' `stride`, `padding` and `dilation` mean."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from pointsparse.kernels import Array
 
+P = ParamSpec("P")
+R = TypeVar("R")
+REMEMBERED = 1024  # windows
+
 Sizes = int | Sequence[int]
 Padding = int | str | Sequence[int] | Sequence[Sequence[int]]
+
+
+def _remembered(make: Callable[P, R]) -> Callable[P, R]:
+    """Layers ask for the same few windows at every call. Lists do not hash, but they print."""
+    made: dict[str, R] = {}
+
+    @functools.wraps(make)
+    def recall(*args: P.args, **kwargs: P.kwargs) -> R:
+        if (window := made.get(key := repr((args, kwargs)))) is None:
+            if len(made) > REMEMBERED:
+                made.clear()
+            window = made[key] = make(*args, **kwargs)
+        return window
+
+    return recall
 
 
 @dataclass(frozen=True)
@@ -24,6 +44,7 @@ class Window:
     dilation: tuple[int, ...]
 
     @classmethod
+    @_remembered
     def sliding(
         cls,
         shape: Sequence[int],
@@ -46,6 +67,7 @@ class Window:
         return cls(tuple(shape), _ints(out_shape), kernel, stride, _ints(before), dilation)
 
     @classmethod
+    @_remembered
     def centred(cls, shape: Sequence[int], kernel: Sizes, dilation: Sizes = 1) -> "Window":
         """The window of a submanifold convolution. An even kernel reaches further back."""
         kernel, stride, dilation, _ = _axes(len(shape), kernel, 1, dilation)
@@ -53,6 +75,7 @@ class Window:
         return cls(tuple(shape), tuple(shape), kernel, stride, before, dilation)
 
     @classmethod
+    @_remembered
     def producing(
         cls,
         shape: Sequence[int],

@@ -1,0 +1,1 @@
+"""Detectors from the checkpoints and configurations of OpenPCDet."""
