@@ -7,7 +7,7 @@ each distinct neighbourhood is convolved once, and the result equals the dense o
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -56,17 +56,33 @@ class SharedMap(Repeated, AnyLayout):
         if self.numbers is None or self.counts is None:
             kernel_map = grid_map(size[0], window, transposed, self.rows.device)
             return Connection(self.rows, kernel_map, lambda rows: SharedMap(rows, None, size))
-        taps = grid_map(1, window, transposed, "cpu").table
+        if transposed:
+            return self._upsample(window, self.numbers, self.counts)
+        taps = grid_map(1, window, False, "cpu").table
         numbers, counts, firsts = sharing.share_rows(taps, self.numbers, self.counts)
         kernel_map = _ManyToOneMap(taps, self.numbers, firsts, len(self.rows))
-
-        def wrap(rows: Tensor) -> SharedMap:
-            return SharedMap(rows, counts, size, numbers)
-
-        if transposed or window != Window.centred(window.in_shape, 3):
+        wrap = partial(SharedMap, counts=counts, size=size, numbers=numbers)
+        if window != Window.centred(window.in_shape, 3):
             return Connection(self.rows, kernel_map, wrap)
         layout = (self.numbers.reshape(size), numbers.reshape(size), firsts)
         return _TiledConnection(self.rows, kernel_map, wrap, layout, int(self.counts.sum()))
+
+    def _upsample(self, window: Window, numbers: Array, counts: Array) -> Connection["SharedMap"]:
+        """Each cell of a layer's output becomes a patch, so row r gives row `tap * R + r`."""
+        if window != Window.producing(window.out_shape, window.kernel, window.kernel):
+            raise ValueError("a shared map takes transposed windows that neither overlap nor pad")
+        (batch, height, width), (tall, wide), rows = self.size, window.kernel, len(counts)
+        table = np.full((tall * wide, tall * wide, rows), -1, np.int32)
+        table[np.diag_indices(tall * wide)] = np.arange(rows)
+        starts = np.arange(tall * wide, dtype=np.int32).reshape(tall, 1, wide) * rows
+        size = (batch, *window.in_shape)
+        spread = (numbers.reshape(batch, height, 1, width, 1) + starts).reshape(
+            batch, math.prod(size[1:])
+        )
+        wrap = partial(SharedMap, counts=np.tile(counts, tall * wide), size=size, numbers=spread)
+        return Connection(
+            self.rows, KernelMap(table.reshape(len(table), len(table) * rows), rows), wrap
+        )
 
 
 class _ManyToOneMap(KernelMap):

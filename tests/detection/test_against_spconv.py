@@ -23,7 +23,7 @@ def test_imported_weights_give_the_peers_boxes(model, cli, real_kitti, monkeypat
         real_kitti / "whole/000008.bin",
     ]
     scans = [ps.read_points(path) for path in files]  # the whole scan has more voxels than the cap
-    network = peer_networks.seeded(model, spconv, scans[0])
+    network = peer_networks.seeded(model, spconv, scans[0], passing=2000)
     saved = {"model_state": network.state_dict(), "optimizer_state": {"lr": np.float64(0.1)}}
     for name, zipped in ("new", True), ("old", False):
         torch.save(saved, f"{name}.pth", _use_new_zipfile_serialization=zipped)
@@ -35,11 +35,12 @@ def test_imported_weights_give_the_peers_boxes(model, cli, real_kitti, monkeypat
     detector, errors = ps.load("new/imported.safetensors"), []
     for scan in scans:
         (boxes, scores, labels), found = peer_networks.detect(network, scan), detector.detect(scan)
-        assert len(found) == len(boxes) > 3
+        assert len(found) == len(boxes)
         nearest = np.linalg.norm(boxes[:, None, :2] - found.boxes[:, :2], axis=2).argmin(axis=1)
         assert [found.labels[i] for i in nearest] == labels
         difference = np.column_stack([found.boxes[nearest] - boxes, found.scores[nearest] - scores])
         difference[:, 6] = wrap_angle(difference[:, 6])
         errors += abs(difference).max(axis=1).tolist()
     print(f"{model}: {len(errors)} boxes, which differ by at most {max(errors):.1e}")
+    assert len(errors) > 100
     assert max(errors) < 1e-3

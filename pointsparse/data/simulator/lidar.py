@@ -31,7 +31,8 @@ def scan(solids: Array, ground: Ground, field_of_view: float, rng: np.random.Gen
     reach = MAX_RANGE * np.sqrt(np.minimum(0.3 + 2 * reflectance, 1))
     seen = (distance < reach) & (rng.random(distance.shape) > DROPOUT)
     noise = rng.standard_normal((2, int(seen.sum())))
-    xyz = rays[seen] * (distance[seen] + RANGE_NOISE * noise[0])[:, None]
+    xyz = rays.reshape(-1, 3).compress(seen.ravel(), axis=0)
+    xyz *= (distance[seen] + RANGE_NOISE * noise[0])[:, None]
     intensity = np.clip(reflectance[seen] + 0.05 * noise[1], 0, 1)
     return np.column_stack([xyz, intensity]).astype(np.float32)
 
@@ -41,6 +42,7 @@ def _cast(
     solids: Array, azimuths: Array, rays: Array, luck: Array, distance: Array, reflectance: Array
 ) -> None:
     """Shorten each ray to the nearest solid that stops it."""
+    cosines, sines = np.cos(azimuths), np.sin(azimuths)
     for number in range(len(solids)):
         shape, x, y, z, length, width, height, yaw, pitch, shine, porosity = solids[number]
         pose = (math.cos(yaw), math.sin(yaw), math.cos(pitch), math.sin(pitch))
@@ -49,8 +51,9 @@ def _cast(
         away, bearing = math.hypot(x, y), math.atan2(y, x)
         radius = math.hypot(length + abs(pose[3]) * height, width) / 2
         least_cosine = math.sqrt(1 - (radius / away) ** 2) if away > radius else -1.0
+        ahead, aside = math.cos(bearing), math.sin(bearing)
         for column in range(len(azimuths)):
-            if math.cos(azimuths[column] - bearing) < least_cosine:
+            if cosines[column] * ahead + sines[column] * aside < least_cosine:
                 continue
             for beam in range(rays.shape[1]):
                 dx, dy, dz = rays[column, beam, 0], rays[column, beam, 1], rays[column, beam, 2]

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from pointsparse import kernels
 from pointsparse.data.simulator import things
 from pointsparse.data.simulator.solids import Ground, Solid
 from pointsparse.data.simulator.things import Thing
-from pointsparse.geometry.boxes import ious
 
 SENSOR_HEIGHT = 1.73
 REACH = 65.0  # metres of street in each direction that is scanned
@@ -26,7 +26,7 @@ class Street:
         self.solids: list[Solid] = []
         self.boxes: list[list[float]] = []
         self.labels: list[str] = []
-        self._taken = [[0, 0, 0, 5.5, 2.5, 2, 0.0]]  # the car that carries the sensor
+        self._taken = np.array([[0, 0, 5.5, 2.5, 0]])  # the car that carries the sensor
         self._heading = rng.normal(0, 0.15)
         self._half_width = rng.uniform(4.5, 9)
         self._offset = rng.uniform(-1, 1) * (self._half_width - 3.5)
@@ -106,10 +106,10 @@ class Street:
         z, yaw = self.ground.level(x, y) + lift, math.remainder(yaw + self._heading, math.tau)
         length, width, height = thing.size
         if claims_ground:
-            claim = [x, y, 0, length + GAP, width + GAP, 1, yaw]
-            if ious(np.array([claim]), np.array(self._taken))[0].any():
+            claim = np.array([[x, y, length + GAP, width + GAP, yaw]])
+            if kernels.overlap_areas(claim, self._taken).any():
                 return
-            self._taken.append(claim)
+            self._taken = np.concatenate([self._taken, claim])
         for solid in thing.solids:
             dx, dy = _turn(solid.x, solid.y, yaw)
             self.solids.append(solid._replace(x=x + dx, y=y + dy, z=z + solid.z, yaw=yaw))

@@ -26,17 +26,21 @@ def suppress(rectangles: Array, threshold: float, most: int) -> Array:
     """Indices of the rectangles, best first, whose IoU with every kept one is within the limit."""
     kept, count = np.empty(min(most, len(rectangles)), np.int64), 0
     polygons = np.empty((2, CORNERS, 2))
+    xs, ys, radii = np.empty(len(kept)), np.empty(len(kept)), np.empty(len(kept))
     for i in range(len(rectangles)):
         if count == most:
             break
-        this = rectangles[i]
+        x, y, length, width = rectangles[i, 0], rectangles[i, 1], rectangles[i, 2], rectangles[i, 3]
+        radius = math.hypot(length, width) / 2
         for slot in range(count):
+            if (x - xs[slot]) ** 2 + (y - ys[slot]) ** 2 > (radius + radii[slot]) ** 2:
+                continue
             other = rectangles[kept[slot]]
-            shared = _overlap_area(this, other, polygons)
-            if shared > threshold * (this[2] * this[3] + other[2] * other[3] - shared):
+            shared = _overlap_area(rectangles[i], other, polygons)
+            if shared > threshold * (length * width + other[2] * other[3] - shared):
                 break
         else:
-            kept[count] = i
+            kept[count], xs[count], ys[count], radii[count] = i, x, y, radius
             count += 1
     return kept[:count]
 

@@ -15,11 +15,13 @@ from numba.core import cgutils, codegen, config
 from pointsparse.errors import require
 from pointsparse.kernels.arrays import Array
 from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel, serial
-from pointsparse.kernels.cpu.memory import empty, zeros
+from pointsparse.kernels.cpu.memory import CACHE_LINE, empty, zeros
 
 ROWS = 6  # with two vectors a row, 12 of AVX2's 16 registers accumulate
 BLOCK = 256  # output rows that one thread owns; their sums stay in the L2 cache
 CHUNK = 48  # pairs that the weight gradient keeps in cache while it visits every tile
+PANEL_BYTES = 1 << 16  # of weights, that the same rows go through before the next rows
+UNROLL = 4
 GRADIENT_TASKS = 64  # enough to balance the threads, few enough that adding them up is cheap
 
 _FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()  # type: ignore[attr-defined]
@@ -139,13 +141,13 @@ def _count_pairs(table: Array, bounds: Array) -> None:
 def _list_pairs(table: Array, bounds: Array, sources: Array, targets: Array) -> None:
     offsets = len(table)
     for group in prange(len(bounds) - 1):
-        row, offset = np.int64(group) // offsets * BLOCK, np.int64(group) % offsets
-        slot, stop = bounds[group], bounds[group + 1]
+        row, taps = np.uint64(np.int64(group) // offsets * BLOCK), table[np.int64(group) % offsets]
+        slot, stop = np.uint64(bounds[group]), np.uint64(bounds[group + 1])
         while slot < stop:  # always write, and advance on a hit: no branch to mispredict
-            source = table[offset, row]
+            source = taps[row]
             sources[slot], targets[slot] = source, row
-            slot += source >= 0
-            row += 1
+            slot += np.uint64(source >= 0)
+            row += np.uint64(1)
 
 
 @serial
@@ -179,7 +181,8 @@ def _convolve(
     y: Array,
     next_block: Array,
 ) -> None:
-    offsets, strips, _, width = panels.shape
+    offsets, strips, channels, width = panels.shape
+    at_once = max(1, PANEL_BYTES // (channels * width * panels.itemsize))
     zero = y.dtype.type(0)
     for thread in prange(len(sums)):
         mine = sums[thread]
@@ -192,11 +195,11 @@ def _convolve(
                     mine[row, channel] = initial[channel]
             for offset in range(offsets):
                 start, stop = bounds[block * offsets + offset], bounds[block * offsets + offset + 1]
-                for strip in range(strips):
-                    panel = panels[offset, strip]
+                for strip in range(0, strips, at_once):
+                    panel, count = offset * strips + strip, min(at_once, strips - strip)
                     for first in range(start, stop, ROWS):
                         _add_products(
-                            x, panel, mine, sources, targets, first, stop, top, strip * width
+                            x, panels, mine, sources, targets, first, stop, top, panel, strip, count
                         )
             out = y[top : top + rows]
             for row in range(rows):
@@ -257,38 +260,49 @@ def _weight_gradient(
 def _add_products(
     typing: Any,
     x: Any,
-    panel: Any,
+    panels: Any,
     sums: Any,
     sources: Any,
     targets: Any,
     first: Any,
     stop: Any,
     top: Any,
-    column: Any,
+    panel: Any,
+    strip: Any,
+    strips: Any,
 ) -> Any:
-    """`sums[targets[p] - top, column:] += x[sources[p]] @ panel` for `ROWS` pairs from `first`.
+    """`sums[targets[p] - top] += x[sources[p]] @ weights` for `ROWS` pairs from `first`.
 
-    Pairs from `stop` on land in the spare last row of `sums`.
+    It covers `strips` strips from `strip`, whose weights start at the panel numbered `panel`. Pairs
+    from `stop` on land in the spare last row of `sums`.
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
         code = _TileCode(context, b)
-        x, panel, sums, sources, targets = code.arrays(signature.args[:5], args)
-        first, stop, top, column = args[5:]
-        inputs, outputs = [], []
+        x, panels, sums, sources, targets = code.arrays(signature.args[:5], args)
+        first, stop, top, panel, strip, strips = args[5:]
+        width, channels = b.extract_value(panels.shape, 3), code.columns(x)
+        inputs, outputs, coming = [], [], []
         for r in range(ROWS):
             real, pair = code.clamp(b.add(first, _I64(r)), stop)
             inputs.append(code.row(x, code.index(sources, pair)))
             target = b.select(real, b.sub(code.index(targets, pair), top), _I64(BLOCK))
-            outputs.append(b.gep(code.row(sums, target), [column]))
+            outputs.append(code.row(sums, target))
+            _, later = code.clamp(b.add(first, _I64(ROWS + r)), sources.nitems)
+            coming.append(code.row(x, code.index(sources, later)))
+        code.prefetch(coming, channels)
+        with cgutils.for_range(b, strips) as loop:
+            start = b.mul(b.add(panel, loop.index), channels)
+            column = b.mul(b.add(strip, loop.index), width)
 
-        def operands(channel: Any) -> tuple[list[Any], Any]:
-            return [b.gep(row, [channel]) for row in inputs], code.row(panel, channel)
+            def operands(channel: Any, lanes: int) -> tuple[list[Any], Any]:
+                weights = b.gep(panels.data, [b.mul(b.add(start, channel), _I64(lanes))])
+                return [b.gep(row, [channel]) for row in inputs], weights
 
-        code.tile(code.columns(panel), code.columns(x), operands, outputs)
+            code.tile(width, channels, operands, [b.gep(row, [column]) for row in outputs])
         return context.get_dummy_value()
 
-    return types.void(x, panel, sums, sources, targets, *[types.int64] * 4), emit
+    return types.void(x, panels, sums, sources, targets, *[types.int64] * 6), emit
 
 
 @intrinsic
@@ -321,7 +335,7 @@ def _add_outer(
             outputs.append(b.gep(code.row(sums, b.select(real, source, code.columns(x))), [column]))
         strip = b.gep(gradient.data, [column])
 
-        def operands(pair: Any) -> tuple[list[Any], Any]:
+        def operands(pair: Any, lanes: int) -> tuple[list[Any], Any]:
             row = code.index(x_rows, pair)
             vector = b.gep(strip, [code.index(gradient_rows, pair)])
             return [b.gep(start, [row]) for start in inputs], vector
@@ -355,11 +369,24 @@ class _TileCode:
         below = self.b.icmp_signed("<", value, stop)
         return below, self.b.select(below, value, self.b.sub(stop, _I64(1)))
 
+    def spread(self, value: Any, lanes: int) -> Any:
+        one = self.b.insert_element(ir.VectorType(value.type, lanes)(None), value, _I32(0))
+        return self.b.shuffle_vector(one, one, ir.VectorType(_I32, lanes)(None))
+
+    def prefetch(self, rows: Sequence[Any], length: Any) -> None:
+        b, pointer = self.b, cgutils.voidptr_t
+        kind = ir.FunctionType(ir.VoidType(), [pointer, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
+        line = CACHE_LINE // self.context.get_abi_sizeof(rows[0].type.pointee)
+        with cgutils.for_range_slice(b, _I64(0), length, _I64(line)) as (at, _):
+            for row in rows:
+                b.call(function, [b.bitcast(b.gep(row, [at]), pointer), *map(_I32, (0, 3, 1))])
+
     def tile(
         self,
         width: Any,
         steps: Any,
-        operands: Callable[[Any], tuple[list[Any], Any]],
+        operands: Callable[[Any, int], tuple[list[Any], Any]],
         outputs: Sequence[Any],
     ) -> None:
         """`outputs[r][:width] += sum(scalars[r][0] * strip[:width])` over `operands(step)`."""
@@ -373,13 +400,15 @@ class _TileCode:
             )
             with b.if_then(b.icmp_signed("==", width, _I64(lanes))):
                 totals = [cgutils.alloca_once_value(b, vector(None)) for _ in outputs]
-                with cgutils.for_range(b, steps) as step:
-                    scalars, strip = operands(step.index)
-                    factor = b.load(b.bitcast(strip, vector.as_pointer()), align=itemsize)
-                    for scalar, total in zip(scalars, totals, strict=True):
-                        one = b.insert_element(vector(None), b.load(scalar), _I32(0))
-                        spread = b.shuffle_vector(one, one, ir.VectorType(_I32, lanes)(None))
-                        b.store(b.call(fma, [spread, factor, b.load(total)]), total)
+                whole = b.and_(steps, _I64(-UNROLL))
+                for start, end, unroll in (_I64(0), whole, UNROLL), (whole, steps, 1):
+                    with cgutils.for_range_slice(b, start, end, _I64(unroll)) as (first, _):
+                        for step in range(unroll):
+                            scalars, strip = operands(b.add(first, _I64(step)), lanes)
+                            factor = b.load(b.bitcast(strip, vector.as_pointer()), align=itemsize)
+                            for scalar, total in zip(scalars, totals, strict=True):
+                                spread = self.spread(b.load(scalar), lanes)
+                                b.store(b.call(fma, [spread, factor, b.load(total)]), total)
                 for output, total in zip(outputs, totals, strict=True):
                     place = b.bitcast(output, vector.as_pointer())
                     added = b.fadd(b.load(place, align=itemsize), b.load(total))

@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba import extending, types
-from numba.core import event
+from numba.core import cgutils, event
 from threadpoolctl import threadpool_limits
 
 P = ParamSpec("P")
@@ -67,7 +67,7 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 def claim(typing: Any, counter: Any) -> Any:
     """Take the next task number from an int64 array. Tasks differ in cost, and cores in speed.
 
-    Kernels in other files inline this, so clear Numba's cache after editing it.
+    Kernels in other files inline the intrinsics here, so clear Numba's cache after editing one.
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
@@ -75,6 +75,16 @@ def claim(typing: Any, counter: Any) -> Any:
         return b.atomic_rmw("add", array.data, context.get_constant(types.int64, 1), "monotonic")
 
     return types.int64(counter), emit
+
+
+@intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    return word(word), lambda context, b, signature, args: b.ctpop(args[0])
+
+
+@intrinsic
+def lowest_bit(typing: Any, word: Any) -> Any:
+    return word(word), lambda context, b, signature, args: b.cttz(args[0], cgutils.true_bit)
 
 
 class _CompileNotice(event.Listener):

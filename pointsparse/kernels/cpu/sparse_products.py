@@ -4,14 +4,11 @@ A row's products are added into a dense line of sums, and their columns marked i
 bitmaps, 64 to a word. Walking down the tree lists the columns in order.
 """
 
-from typing import Any
-
 import numpy as np
 from numba import prange
-from numba.core import cgutils
 
 from pointsparse.kernels.arrays import Array, Rows
-from pointsparse.kernels.cpu.jit import get_num_threads, intrinsic, parallel, serial
+from pointsparse.kernels.cpu.jit import get_num_threads, lowest_bit, parallel, serial
 from pointsparse.kernels.cpu.memory import empty, zeros
 
 ONE, LOW_BITS, WORD_SHIFT = np.uint64(1), np.uint64(63), np.uint64(6)
@@ -135,15 +132,10 @@ def _descend(bitmap: Array, words: Array, count: np.uint64, bits: Array) -> np.u
         word = words[i]
         rest, bitmap[word] = bitmap[word], 0
         while rest:
-            bits[listed] = word << WORD_SHIFT | _lowest_bit(rest)
+            bits[listed] = word << WORD_SHIFT | lowest_bit(rest)
             listed += ONE
             rest &= rest - ONE
     return listed
-
-
-@intrinsic
-def _lowest_bit(typing: Any, word: Any) -> Any:
-    return word(word), lambda context, b, signature, args: b.cttz(args[0], cgutils.true_bit)
 
 
 @parallel
