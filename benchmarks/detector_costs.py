@@ -55,8 +55,8 @@ def training(checkpoint, dataset):
         times.append((forward, seconds(lambda frames=frames: step(frames))))
     forward, whole = np.array(times[1:]).T
     print(
-        f"  a step of 2 frames takes {np.median(whole):.2f} s, {np.median(whole / forward):.2f} times "
-        f"the unfused forward pass; peak {megabytes('VmHWM'):.0f} MB"
+        f"  a step of 2 frames takes {np.median(whole):.2f} s, {np.median(whole / forward):.2f} "
+        f"times the unfused forward pass; peak {megabytes('VmHWM'):.0f} MB"
     )
 
 
@@ -78,9 +78,8 @@ def one_size(checkpoint, dataset, count):
             points = np.vstack([points, more[detector.sensor.grid.contains(more)]])[:count]
     times = [seconds(lambda: detector.detect(points)) for _ in range(6)]
     peak, voxels = megabytes("VmHWM"), len(detector.run({"points": points}, ["voxels"])["voxels"])
-    print(
-        f"  {count:,} points, {voxels:,} voxels: {1000 * np.median(times[1:]):.0f} ms, {peak:.0f} MB"
-    )
+    milliseconds = 1000 * np.median(times[1:])
+    print(f"  {count:,} points, {voxels:,} voxels: {milliseconds:.0f} ms, {peak:.0f} MB")
 
 
 def start_up(checkpoint, dataset):

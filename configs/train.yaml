@@ -6,4 +6,4 @@ defaults:
   - model: ???
   - recipe: ???
   - sizes: ${model}_${recipe}
-  - optional published: ${model}_${dataset}
+  - optional pairs: ${model}_${dataset}

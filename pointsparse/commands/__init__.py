@@ -40,6 +40,8 @@ def _run(name: str, overrides: Sequence[str], spelling: Spelling) -> int:
         return 0
     logging.basicConfig(format="%(message)s")
     try:
+        if name == "train":
+            ranks.world()  # first, so that any failure can end the other ranks
         command.run(read_request(name, command.Settings, overrides), spelling)
     except (InputError, OSError) as error:
         return _fail(f"error: {error}", FAILED)

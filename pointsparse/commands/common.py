@@ -33,6 +33,12 @@ class CommonSettings:
         """Set the thread count, and return the device."""
         self.choose_threads(ranks)
         device, no_gpu = choose_device(self.device, ranks.local_rank)
+        reasons = ranks.gather(no_gpu)
+        if any(reasons) and not all(reasons):
+            rank, reason = next(pair for pair in enumerate(reasons) if pair[1])
+            raise InputError(
+                f"rank {rank} has no GPU, though others do: {reason}. Or use device=cpu"
+            )
         if no_gpu:
             console.print(f"No usable GPU, so using the CPU: {no_gpu}.")
         check_precision(self.precision, device)

@@ -1,12 +1,13 @@
 """The `dataset.` and `eval.` keys, which `train` and `eval` share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pointsparse.commands.config import Request
 from pointsparse.console import console, track
+from pointsparse.data.augmentation import Augmentation
 from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.pasting import ObjectBank
@@ -67,10 +68,14 @@ class DatasetSettings:
         return self.open(split, self.classes)
 
     def object_bank(
-        self, paste: Mapping[str, int], own: Dataset, held_out: Dataset | None
+        self, augment: Augmentation, own: Dataset, held_out: Dataset | None
     ) -> ObjectBank | None:
         """The objects to paste into frames of `own`, less any that `held_out` has too."""
-        totals = {name: count for name, count in paste.items() if count and name in self.classes}
+        totals = {name: count for name, count in augment.paste.items() if name in self.classes}
+        totals |= {
+            name: count for name, count in augment.clutter.items() if name not in self.classes
+        }
+        totals = {name: count for name, count in totals.items() if count}
         if not totals:
             if self.objects is not None:
                 raise InputError("dataset.objects would go unused; add, say, augment.paste.Car=15")

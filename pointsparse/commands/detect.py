@@ -19,7 +19,7 @@ from pointsparse.commands.config import Request
 from pointsparse.commands.spelling import Spelling
 from pointsparse.console import console, track
 from pointsparse.data.frame import Detections
-from pointsparse.data.points import check_scan, list_scans, read_points
+from pointsparse.data.points import find_scans, read_points
 from pointsparse.errors import InputError, fraction
 
 
@@ -37,7 +37,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     if settings.score_threshold is not None:
         fraction("score_threshold", settings.score_threshold)
     detector = settings.load_detector(settings.checkpoint)
-    scans = _scans_by_output(settings.input)
+    scans = {f"{scan.stem}.txt": scan for scan in find_scans(settings.input)}
     folder = settings.claim_output("detect", scans)
 
     objects: Counter[str] = Counter()
@@ -64,18 +64,6 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     )
     if failed:
         raise InputError(f"{failed} of {len(scans)} scans could not be read; they are named above")
-
-
-def _scans_by_output(path: Path) -> dict[str, Path]:
-    if not path.is_dir():
-        check_scan(path)
-    scans: dict[str, Path] = {}
-    for scan in list_scans(path) if path.is_dir() else [path]:
-        if (other := scans.setdefault(f"{scan.stem}.txt", scan)) != scan:
-            raise InputError(f"{other} and {scan} would both write {scan.stem}.txt; rename one")
-    if not scans:
-        raise InputError(f"input={path} holds no .bin scans; name the folder that does")
-    return scans
 
 
 def _to_text(found: Detections) -> str:

@@ -8,9 +8,10 @@ import sysconfig
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pointsparse.core.ranks import INSTALL_MPI
+from pointsparse.core.ranks import INSTALL_MPI, SIZE_VARIABLES
 from pointsparse.errors import InputError
 
+LAUNCHED = "POINTSPARSE_LAUNCHED"
 # Local ranks talk through shared memory. This keeps MPICH from opening the real network as well.
 ENVIRONMENT = {
     "FI_PROVIDER": "tcp",
@@ -33,6 +34,9 @@ def mpiexec(count: int) -> list[str]:
 
 def become_job(count: int, arguments: Sequence[str]) -> NoReturn:
     """Replace this process by the launcher, so that signals and the exit status are the job's."""
+    if LAUNCHED in os.environ:
+        raise InputError(f"this mpiexec does not tell its ranks how many they are; {INSTALL_MPI}")
     words = [*mpiexec(count), sys.executable, *arguments]
     sys.stdout.flush()
-    os.execve(words[0], words, ENVIRONMENT | os.environ)
+    inherited = {name: value for name, value in os.environ.items() if name not in SIZE_VARIABLES}
+    os.execve(words[0], words, ENVIRONMENT | inherited | {LAUNCHED: "1"})

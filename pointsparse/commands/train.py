@@ -73,9 +73,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     _refuse_unused(request)
     train_set, val_set = map(settings.dataset.open_labelled, ("train_split", "split"))
     shared = len(set(train_set.ids) & set(val_set.ids))
-    bank = settings.dataset.object_bank(
-        settings.augment.paste, train_set, None if shared else val_set
-    )
+    bank = settings.dataset.object_bank(settings.augment, train_set, None if shared else val_set)
     batch_size = settings.train.batch_size
     loader = Loader(train_set, settings.augment, bank, batch_size, settings.seed, ranks)
     trainer = Trainer(
@@ -140,7 +138,7 @@ def _refuse_unused(request: Request[Settings]) -> None:
     settings.dataset.refuse_unused(request)
     tables = {
         "augment.paste": settings.augment.paste,
-        "model.head.anchors": settings.model["head"]["anchors"],
+        "model.head.anchors": settings.model["head"].get("anchors", {}),
     }
     classes = settings.dataset.classes
     strays = [
@@ -183,7 +181,7 @@ def _starting_point(settings: Settings) -> Checkpoint:
         flatten({"dataset": d.sensor.settings(), "model": d.settings}) for d in (source, detector)
     )
     for key in before:
-        if now.get(key) != before[key]:
+        if now.get(key, before[key]) != before[key]:
             console.print(
                 f"Warning: {key} is {now.get(key)}, but init= was trained with {before[key]}."
             )

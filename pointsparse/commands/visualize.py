@@ -27,15 +27,17 @@ from pointsparse.console import console, track
 from pointsparse.data.augmentation import Augmentation
 from pointsparse.data.frame import Frame
 from pointsparse.data.loader import Loader
+from pointsparse.data.points import check_scan, find_scans
 from pointsparse.errors import InputError, fraction, require
 from pointsparse.files import write_atomically
 from pointsparse.models.detector import Detector
 from pointsparse.viz.camera import VIEWS
 from pointsparse.viz.canvas import NoDisplayError
 from pointsparse.viz.colours import MODES
-from pointsparse.viz.export import to_npz, to_ply, to_png
+from pointsparse.viz.export import to_npz, to_ply
 from pointsparse.viz.pictures import Shot, open_canvas, sheet
-from pointsparse.viz.scans import find_scans, read_frame
+from pointsparse.viz.plan import to_png
+from pointsparse.viz.scans import read_frame
 from pointsparse.viz.scene import Inspection, Scene, stages_of
 from pointsparse.viz.window import Browser, Choice, open_window
 
@@ -133,6 +135,8 @@ def _colouring(settings: Settings) -> str | int:
 def _open_source(settings: Settings, detector: Detector | None) -> Source:
     if settings.input is not None:
         scans = find_scans(settings.input)
+        for scan in scans:
+            check_scan(scan)
         return Source(
             [scan.stem for scan in scans], lambda i: (read_frame(scans[i]), scans[i].name)
         )
@@ -145,7 +149,7 @@ def _open_source(settings: Settings, detector: Detector | None) -> Source:
 
     dataset = data.open_labelled("train_split")
     held_out = data.open_labelled("split") if data.objects else None
-    bank = data.object_bank(settings.augment.paste, dataset, held_out)
+    bank = data.object_bank(settings.augment, dataset, held_out)
     loader = Loader(dataset, settings.augment, bank, 1, settings.seed)
 
     def sample(position: int) -> tuple[Frame, str]:
@@ -167,9 +171,20 @@ def _write(
     endings += [f"{ALL}.png"] * (settings.layer == ALL)
     files = [f"{stem}.{ending}" for stem in stems for ending in endings]
     folder = None
+    drawn: list[str] = []
     with open_canvas() as canvas:
         for index, stem in enumerate(track(stems, "drawing")):
-            scenes = _scenes(settings, inspect(index), layers)
+            inspection = inspect(index)
+            last_chance = stem == stems[-1] and not drawn
+            if (
+                settings.why is not None
+                and settings.why >= len(inspection.found)
+                and not last_chance
+            ):
+                console.print(f"{stem} has no detection {settings.why}, so it is left out.")
+                continue
+            scenes = _scenes(settings, inspection, layers)
+            drawn.append(stem)
             # Only now, so that a request that the first frame cannot meet leaves nothing behind.
             folder = folder or settings.claim_output("visualize", files)
             thumbnails = []
@@ -183,11 +198,11 @@ def _write(
             if thumbnails:
                 write_atomically(folder / f"{stem}.{ALL}.png", to_png(sheet(thumbnails, scene)))
     assert folder is not None
-    shown = f"{stems[0]}.{ALL if settings.layer == ALL else names[0]}.png"
+    shown = f"{drawn[0]}.{ALL if settings.layer == ALL else names[0]}.png"
     more = "; frames= draws more" if len(stems) < len(all_stems) else ""
     console.print(
-        f"Drew {len(stems)} of {len(all_stems)} frames{more}.\n"
-        f"Wrote {folder / shown} and {len(files) - 1} files beside it."
+        f"Drew {len(drawn)} of {len(all_stems)} frames{more}.\n"
+        f"Wrote {folder / shown} and {len(drawn) * len(endings) - 1} files beside it."
     )
 
 

@@ -2,25 +2,26 @@
 
 import re
 
+from pointsparse.core.ranks import local_rank
 from pointsparse.errors import InputError, require
 from pointsparse.kernels import PRECISIONS, devices
 
 _claimed: int | None = None
 
 
-def resolve_device(name: str) -> str:
+def resolve_device(name: str | None) -> str:
     """`"cpu"` or `"cuda:n"`. `"auto"` is a GPU if one can be used."""
-    return "cpu" if name == "cpu" else choose_device(name)[0]
+    return "cpu" if name == "cpu" else choose_device(name or "auto", local_rank())[0]
 
 
-def choose_device(name: str, local_rank: int = 0) -> tuple[str, str | None]:
-    """The device, and why `"auto"` did not get a GPU. Local ranks take the GPUs in turn."""
+def choose_device(name: str, turn: int = 0) -> tuple[str, str | None]:
+    """The device, and why `"auto"` did not get a GPU. With no number, it is GPU `turn`."""
     match = re.fullmatch(r"auto|cpu|(?:cuda|gpu)(?::([0-9]{1,4}))?", str(name))
     require(match, "device", name, "auto, cpu or cuda[:n]")
     if name == "cpu":
         return "cpu", None
     try:
-        return f"cuda:{_claim(int(match[1]) if match and match[1] else None, local_rank)}", None
+        return f"cuda:{_claim(int(match[1]) if match and match[1] else None, turn)}", None
     except RuntimeError as problem:
         if name == "auto":
             return "cpu", str(problem)
@@ -33,11 +34,11 @@ def check_precision(precision: str, device: str) -> None:
     require(precision in PRECISIONS, "precision", precision, "float32, tf32 or bf16")
 
 
-def _claim(index: int | None, local_rank: int) -> int:
+def _claim(index: int | None, turn: int) -> int:
     global _claimed
     if _claimed is None:
         count = devices.gpu_count()
-        index = local_rank % count if index is None else index
+        index = turn % count if index is None else index
         if index >= count:
             raise RuntimeError(f"the GPUs here are cuda:0 to cuda:{count - 1}")
         devices.describe_gpu(index)

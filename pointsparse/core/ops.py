@@ -48,6 +48,10 @@ def sigmoid(x: Tensor) -> Tensor:
     return elementwise(x, lambda x: 1 / (1 + np.exp(-x)), lambda x, y: y * (1 - y))
 
 
+def softplus(x: Tensor) -> Tensor:
+    return elementwise(x, lambda x: np.logaddexp(x, 0), lambda x, y: np.exp(x - y))
+
+
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     (axis,) = normalize_axes(axis, tensors[0].ndim)
     require_one_device(*tensors)

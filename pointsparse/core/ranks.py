@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 # Where MPICH and Intel MPI, Open MPI, and Slurm's srun put the size of the job that they start.
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+LOCAL_RANK_VARIABLES = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
 INSTALL_MPI = "install pointsparse's extra mpi, or mpi4py beside a cluster's own MPI"
 
 
@@ -98,6 +99,11 @@ ALONE = Ranks()
 def launched_size() -> int:
     """How many ranks the launcher that started this process has; 1 if none did."""
     return next((int(os.environ[name]) for name in SIZE_VARIABLES if name in os.environ), 1)
+
+
+def local_rank() -> int:
+    """This process's number on its machine, as its launcher says. This starts no MPI."""
+    return next((int(os.environ[name]) for name in LOCAL_RANK_VARIABLES if name in os.environ), 0)
 
 
 @functools.cache

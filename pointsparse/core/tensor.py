@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,6 +25,7 @@ Partial = Callable[[Array, Any, Any], Array]
 DLPACK_CUDA = 2
 
 _versions = itertools.count()
+_lent: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
 class Shape(tuple[int, ...]):
@@ -87,7 +89,12 @@ class Tensor(AnyLayout):
 
     def mark_changed(self) -> None:
         """Tell whatever keeps something derived from these values that it is stale."""
-        self.version = next(_versions)
+        self._version = next(_versions)
+
+    @property
+    def version(self) -> int:
+        """The same number only for the same values. Memory that was lent may change at any time."""
+        return next(_versions) if id(self.array) in _lent else self._version
 
     @property
     def shape(self) -> Shape:
@@ -120,7 +127,9 @@ class Tensor(AnyLayout):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if self.device != "cpu":
             raise TypeError(f"a tensor on {self.device} is not copied implicitly; call numpy()")
-        return np.array(self.array, dtype, copy=copy)
+        if (array := np.array(self.array, dtype, copy=copy)) is self.array:
+            _lent[id(array)] = array
+        return array
 
     def __len__(self) -> int:
         return len(self.array)
@@ -252,7 +261,10 @@ class Tensor(AnyLayout):
         return record(self.array.transpose(perm), [self], lambda g: [g.transpose(back)])
 
     def __getitem__(self, index: Any) -> "Tensor":
-        """NumPy's indexing. An element picked twice receives both gradients."""
+        """NumPy's indexing. An element picked twice receives both gradients.
+
+        On a GPU, an array of indices is not checked, and wraps around.
+        """
         parts = index if isinstance(index, tuple) else (index,)
         index = tuple(to_array(x, None, self.device) if isinstance(x, Tensor) else x for x in parts)
         shape = self.shape
@@ -282,6 +294,7 @@ class Tensor(AnyLayout):
     def __dlpack__(self, **options: Any) -> Any:
         if not self.stop_gradient:
             raise BufferError("this tensor needs a gradient, which DLPack loses; detach() it first")
+        _lent[id(self.array)] = self.array
         return self.array.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

@@ -13,16 +13,21 @@ from pointsparse.geometry.boxes import rotate_z, wrap_angle
 
 @dataclass
 class Augmentation:
-    paste: dict[str, int] = field(
-        default_factory=dict
-    )  # objects per class, the scan's own included
+    paste: dict[str, int] = field(default_factory=dict)  # per class, the scan's own included
+    clutter: dict[str, int] = field(default_factory=dict)  # likewise, of classes not to be detected
+    occlusion: bool = False  # whether pasted objects hide what is behind them, and are hidden
+    stretch: float = 0.0  # with occlusion: the standard deviation of the log of each pasted size
+    lift: float = 0.0  # the standard deviation of a shift in z, in metres
     flip: float = 0.5  # the chance of mirroring y
     rotation: float = math.pi / 4  # the largest turn about z, in radians
     scale: list[float] = field(default_factory=lambda: [0.95, 1.05])
 
     def check(self) -> None:
-        for name, total in self.paste.items():
-            require(is_count(total, 0), f"augment.paste.{name}", total, "0 or more")
+        for key, totals in ("paste", self.paste), ("clutter", self.clutter):
+            for name, total in totals.items():
+                require(is_count(total, 0), f"augment.{key}.{name}", total, "0 or more")
+        fraction("augment.stretch", self.stretch)
+        require(0 <= self.lift < math.inf, "augment.lift", self.lift, "0 or more")
         fraction("augment.flip", self.flip)
         require(0 <= self.rotation <= 3.15, "augment.rotation", self.rotation, "0 to pi radians")
         low, high = numbers("augment.scale", self.scale, 2)
@@ -30,7 +35,11 @@ class Augmentation:
 
     def apply(self, frame: Frame, bank: ObjectBank | None, rng: np.random.Generator) -> Frame:
         if bank is not None:
-            frame = bank.paste(frame, rng)
+            frame = (
+                bank.paste_in_view(frame, rng, self.stretch)
+                if self.occlusion
+                else bank.paste(frame, rng)
+            )
         # Shuffled, since a voxel may keep only its first few points.
         points = frame.points.take(rng.permutation(len(frame.points)), axis=0)
         boxes = frame.boxes.copy()
@@ -44,4 +53,8 @@ class Augmentation:
         boxes = rotate_z(boxes, turn)
         boxes[:, :6] *= zoom
         boxes[:, 6] = wrap_angle(boxes[:, 6] + turn)
+        if self.lift:
+            lift = rng.normal(0, self.lift)
+            points[:, 2] += lift
+            boxes[:, 2] += lift
         return Frame(frame.id, points, boxes, frame.labels)

@@ -39,3 +39,16 @@ def check_scan(path: Path) -> int:
 
 def list_scans(folder: Path) -> list[Path]:
     return list_files(folder, *SUFFIXES)
+
+
+def find_scans(path: Path) -> list[Path]:
+    """The scan at `path`, or those in it. Their stems differ, so they can name what is written."""
+    if not path.is_dir():
+        check_scan(path)
+    scans: dict[str, Path] = {}
+    for scan in list_scans(path) if path.is_dir() else [path]:
+        if (other := scans.setdefault(scan.stem, scan)) != scan:
+            raise InputError(f"{other} and {scan} would write the same files; rename one")
+    if not scans:
+        raise InputError(f"input={path} holds no .bin scans; name the folder that does")
+    return list(scans.values())

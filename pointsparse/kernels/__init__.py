@@ -22,6 +22,8 @@ from pointsparse.kernels.cpu import (
 )
 from pointsparse.kernels.cpu.boxes import points_in_boxes
 from pointsparse.kernels.cpu.convolution import Filters, Pairs, reverse_pairs
+from pointsparse.kernels.cpu.jit import one_blas_thread
+from pointsparse.kernels.cpu.occlusion import carry_points, stand_objects
 from pointsparse.kernels.devices import (
     arange,
     beside,
@@ -46,14 +48,17 @@ __all__ = [
     "Rows",
     "arange",
     "beside",
+    "carry_points",
     "column_dtype",
     "contiguous",
     "device_of",
     "empty",
     "move",
+    "one_blas_thread",
     "points_in_boxes",
     "reverse_pairs",
     "shares_rows",
+    "stand_objects",
     "wait_for",
     "zeros",
 ]

@@ -27,6 +27,14 @@ def on_gpu(array: object) -> bool:
     return type(array).__module__ == "cupy"
 
 
+def _library(array: Any) -> Any:
+    """NumPy, or CuPy with the array's GPU made current in this thread."""
+    if not on_gpu(array):
+        return np
+    array.device.use()
+    return cupy()
+
+
 def device_of(array: Any) -> str:
     return f"cuda:{array.device.id}" if on_gpu(array) else "cpu"
 
@@ -46,13 +54,13 @@ def beside(array: Any, other: Array) -> Array:
 
 def contiguous(array: Any, dtype: DTypeLike | None = None, copy: bool = False) -> Array:
     """In C order, on its own device."""
-    library = cupy() if on_gpu(array) else np
+    library = _library(array)
     return cast(Array, (library.array if copy else library.asarray)(array, dtype, order="C"))
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike, like: Array) -> Array:
     """An uninitialised C-order array, on the device of `like`."""
-    return cast(Array, (cupy() if on_gpu(like) else memory).empty(tuple(shape), dtype))
+    return cast(Array, (_library(like) if on_gpu(like) else memory).empty(tuple(shape), dtype))
 
 
 def zeros(shape: Sequence[int], dtype: DTypeLike, like: Array) -> Array:
@@ -62,7 +70,7 @@ def zeros(shape: Sequence[int], dtype: DTypeLike, like: Array) -> Array:
 
 
 def arange(count: int, like: Array) -> Array:
-    return cast(Array, (cupy() if on_gpu(like) else np).arange(count))
+    return cast(Array, _library(like).arange(count))
 
 
 def shares_rows(array: Array) -> bool:
@@ -87,7 +95,7 @@ def by_device(on_cpu: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(on_cpu)
     def dispatch(*args: P.args, **kwargs: P.kwargs) -> R:
         first = args[0][0] if isinstance(args[0], tuple | list) else args[0]
-        return (twin() if on_gpu(first) else on_cpu)(*args, **kwargs)
+        return (on_cpu if _library(first) is np else twin())(*args, **kwargs)
 
     return dispatch
 

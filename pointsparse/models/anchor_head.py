@@ -29,6 +29,7 @@ BOX_WEIGHT, DIRECTION_WEIGHT = 2.0, 0.2
 SMOOTH_L1_BETA = 1 / 9
 LOGIT_SLACK = 0.01  # covers the rounding of a float32 sigmoid, for scores up to `SURE`
 SURE = 0.999
+LEAST_LOGIT = -1e38  # any that is finite
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class AnchorTargets:
 
 
 class AnchorHead(nn.Module):
-    """Reads a `[B, H, W, C]` map, `map_shape` in size, whose cells are `stride` voxels apart.
+    """Reads a map that has every cell of `lattice`.
 
     `placement="edges"` spaces anchors evenly from one edge of the map to the other, as published.
     `"cells"` puts each at the centre of what its cell sees, which matters on a coarse grid.
@@ -70,8 +71,7 @@ class AnchorHead(nn.Module):
         self,
         in_channels: int,
         sensor: Sensor,
-        map_shape: Sequence[int],
-        stride: int,
+        lattice: Lattice,
         *,
         anchors: Mapping[str, Any],
         placement: str,
@@ -90,10 +90,7 @@ class AnchorHead(nn.Module):
         self.score_threshold = fraction("model.head.score_threshold", score_threshold)
         self.nms_iou, self.max_boxes = fraction("model.head.nms_iou", nms_iou), max_boxes
         self.classes, self.grid = sensor.classes, sensor.grid
-        xs, ys = (
-            self.grid.range[axis] + self.grid.voxel_size[axis] * _positions(n, stride, placement)
-            for axis, n in enumerate(reversed(map_shape))
-        )
+        xs, ys = (_positions(lattice, self.grid.range[axis], axis, placement) for axis in (0, 1))
         self.anchors = Anchors(self.classes, anchors, xs, ys)
         self.classify, self.locate, self.orient = (
             nn.Linear(in_channels, self.anchors.per_cell * n) for n in (len(self.classes), 7, 2)
@@ -117,6 +114,9 @@ class AnchorHead(nn.Module):
 
         def split(sites: SparseTensor) -> AnchorPredictions:
             logits, *others = ops.split_channels(ops.as_rows(sites.to_dense()), widths)
+            dropped = kernels.zeros((len(logits), 1), np.float32, logits.array) - np.inf
+            dropped[sites.pattern.keys] = 0
+            logits += dropped  # a logit of 0 would be a score of one half
             return AnchorPredictions.stored(logits.reshape((1, len(self.anchors), -1)), *others)
 
         return Stage("head", self, lattice, sum(widths), join, split)
@@ -210,7 +210,7 @@ class AnchorHead(nn.Module):
         threshold = self.score_threshold if score_threshold is None else score_threshold
         logits = predictions.class_logits.array[frame]
         odds = min(threshold, SURE) / (1 - min(threshold, SURE))
-        least = math.log(odds) - LOGIT_SLACK if odds > 1e-30 else -math.inf
+        least = math.log(odds) - LOGIT_SLACK if odds > 1e-30 else LEAST_LOGIT
         chosen = kernels.distinct_keys(np.flatnonzero(logits >= least) // len(self.classes))
         scores = ops.sigmoid(Tensor(functools.reduce(np.maximum, logits[chosen].T))).array
         best = np.argsort(-scores, kind="stable")[: self.candidates]
@@ -224,10 +224,10 @@ class AnchorHead(nn.Module):
         return Detections(boxes.astype(np.float32), scores, labels), chosen[kept]
 
 
-def _positions(cells: int, stride: int, placement: str) -> Array:
-    """Anchor centres along one axis, in voxels from the low edge."""
+def _positions(lattice: Lattice, low: float, axis: int, placement: str) -> Array:
+    """Anchor centres along x or y, on a map whose edge is at `low`."""
+    cells, size = lattice.shape[-1 - axis], float(lattice.size[axis])
     if placement == "edges":
-        return np.linspace(0, cells * stride, cells)
-    if placement == "middles":
-        return (np.arange(cells) + 0.5) * stride
-    return np.arange(cells) * stride + 0.5  # a padded stride-2 window centres on an even input
+        return low + np.linspace(0, cells * size, cells)
+    first = low + size / 2 if placement == "middles" else float(lattice.origin[axis])
+    return first + np.arange(cells) * size

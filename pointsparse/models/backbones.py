@@ -1,6 +1,8 @@
 """Sparse 3-D backbones, and the step from their output to a bird's-eye map."""
 
+import itertools
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from pointsparse import kernels, nn
 from pointsparse.core.ops import scatter
 from pointsparse.errors import counts, is_count, require
 from pointsparse.geometry.lattice import Lattice
-from pointsparse.models.blocks import Block
+from pointsparse.models.blocks import Block, Residual
 from pointsparse.models.stages import Stage
 from pointsparse.nn.window import Sizes, Window
 from pointsparse.sparse.nn import BatchNorm, Conv3D, SubmConv3D
@@ -51,15 +53,34 @@ class SecondBackbone(nn.Module):
         self.bev_channels = (self.depth - 9) // 16 * c5
 
     def stages(self, lattice: Lattice) -> list[Stage]:
-        stages = []
-        for number in range(1, 6):
-            layers = getattr(self, f"stage{number}")
-            first = layers[0].conv
-            if isinstance(first, Conv3D):
-                window = (first.weight.shape[:-2], first.stride, first.padding)
-                lattice = lattice.through(Window.sliding(lattice.shape, *window))
-            stages.append(Stage(f"backbone.stage{number}", layers, lattice, first.weight.shape[-1]))
-        return stages
+        return _named([self.stage1, self.stage2, self.stage3, self.stage4, self.stage5], lattice)
+
+
+class HalvingBackbone(nn.Module):
+    """Stages of `layers` residual layers. Each but the first opens by merging 2 x 2 x 2 cells.
+
+    Unlike a wider window, that never spreads the sites, so each stage has fewer than the last.
+    """
+
+    def __init__(
+        self, in_channels: int, grid_depth: int, *, channels: Sequence[int], layers: Sequence[int]
+    ) -> None:
+        channels = counts("model.backbone.channels", channels)
+        layers = counts("model.backbone.layers", layers, len(channels))
+        self.stride = 2 ** (len(channels) - 1)
+        self.depth = -(-grid_depth // self.stride) * self.stride
+        self.bev_channels = self.depth // self.stride * channels[-1]
+        opening = [
+            SubmConv3D(in_channels, channels[0], 3, bias_attr=False),
+            *(_strided(before, after, 2, 2, 0) for before, after in itertools.pairwise(channels)),
+        ]
+        self.levels = [
+            nn.Sequential(Block(conv, BatchNorm), Residual(SubmConv3D, width, depth))
+            for conv, width, depth in zip(opening, channels, layers, strict=True)
+        ]
+
+    def stages(self, lattice: Lattice) -> list[Stage]:
+        return _named(self.levels, lattice)
 
 
 class NoBackbone(nn.Module):
@@ -86,6 +107,18 @@ def birds_eye_view(x: SparseTensor) -> SparseTensor:
     stacked = scatter(x.values(), index, (len(keys), channels, depth))
     rows = stacked.reshape((len(keys), channels * depth))
     return SparseTensor(Pattern(keys, (batch, height, width)), rows)
+
+
+def _named(levels: Sequence[nn.Sequential], lattice: Lattice) -> list[Stage]:
+    """Each level opens with a block that sets its sites and channels."""
+    stages = []
+    for number, level in enumerate(levels, 1):
+        first = cast(Block, level[0]).conv
+        if isinstance(first, Conv3D):
+            window = (first.weight.shape[:-2], first.stride, first.padding)
+            lattice = lattice.through(Window.sliding(lattice.shape, *window))
+        stages.append(Stage(f"backbone.stage{number}", level, lattice, first.weight.shape[-1]))
+    return stages
 
 
 def _strided(before: int, after: int, kernel: Sizes, stride: Sizes, padding: Sizes) -> Conv3D:

@@ -1,4 +1,4 @@
-"""The unit that detectors are built from."""
+"""The units that detectors are built from."""
 
 import functools
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from pointsparse import kernels, nn, sparse
 from pointsparse.core.autograd import is_recording
 from pointsparse.nn.kernel_map import Packer
 from pointsparse.nn.layers import Weighted
+from pointsparse.sparse.nn import SubmConv2D, SubmConv3D
 
 NORM_MOMENTUM, NORM_EPSILON = 0.99, 1e-3
 
@@ -22,10 +23,11 @@ class Block(nn.Module):
         self.norm = norm(conv.weight.shape[-1], NORM_MOMENTUM, NORM_EPSILON)
         self._packed: dict[Packer, tuple[object, kernels.Filters]] = {}
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: Any, *target: Any) -> Any:
         if is_recording() or not self.norm.frozen:
-            return self.norm(self.conv(x), relu=True)
-        connection = self.conv.connect(x)
+            return self.norm(self.conv(x, *target), relu=True)
+        connection = self.conv.connect(x, *target)
+        connection.require_channels(self.conv.weight)
         packed = functools.partial(self._filters, connection.rows.dtype)
         return connection.infer(packed, self.conv.weight.shape[-1], relu=True)
 
@@ -49,3 +51,16 @@ class Block(nn.Module):
             filters = pack(taps.reshape(-1, *weight.shape[-2:]), shift, weight.precision)
             kept = self._packed[pack] = state, filters
         return kept[1]
+
+
+class Residual(nn.Module):
+    """Submanifold blocks in turn, each added to its input."""
+
+    def __init__(self, conv: type[SubmConv2D | SubmConv3D], channels: int, layers: int) -> None:
+        convs = (conv(channels, channels, 3, bias_attr=False) for _ in range(layers))
+        self.blocks = [Block(each, sparse.nn.BatchNorm) for each in convs]
+
+    def forward(self, x: sparse.SparseTensor) -> sparse.SparseTensor:
+        for block in self.blocks:
+            x = x + block(x)
+        return x

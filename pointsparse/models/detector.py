@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -41,15 +42,14 @@ class Detector(nn.Module):
         multiple = self.backbone.stride * self.neck.deepest_stride
         height, width = (-(-cells // multiple) * multiple for cells in plane)
         self._volume = (self.backbone.depth, height, width)
-        stride = self.backbone.stride * self.neck.stride
-        per_voxel = self.backbone.bev_channels / self.backbone.stride**2
-        if height * width * max(per_voxel, self.neck.channels / stride**2) > MAX_MAP_VALUES:
+        *_, bev, neck = self._body()
+        values = max(math.prod(stage.lattice.shape) * stage.channels for stage in (bev, neck))
+        if self.neck.is_dense and values > MAX_MAP_VALUES:
             raise InputError(
                 f"a grid of {width} x {height} x {depth} voxels needs a bird's-eye map of over "
-                "1 GB; enlarge dataset.voxel_size or shrink dataset.range"
+                "1 GB; enlarge dataset.voxel_size or shrink dataset.range, or use model=compact"
             )
-        map_shape = (height // stride, width // stride)
-        self.head = build_part("head", model, self.neck.channels, sensor, map_shape, stride)
+        self.head = build_part("head", model, self.neck.channels, sensor, neck.lattice)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -66,15 +66,18 @@ class Detector(nn.Module):
 
     def chain(self) -> list[Stage]:
         """The stages between the points and the detections."""
+        stages = self._body(self.device)
+        return [*stages, self.head.stage(stages[-1].lattice)]
+
+    def _body(self, device: str = "cpu") -> list[Stage]:
         grid = self.encoder.grid
         lattice = Lattice.of_voxels(grid, self._volume)
-        encode = functools.partial(self.encoder, volume=self._volume, device=self.device)
+        encode = functools.partial(self.encoder, volume=self._volume, device=device)
         stages = [Stage("voxels", encode, lattice, self.encoder.channels)]
         stages += self.backbone.stages(lattice)
         plan = stages[-1].lattice.from_above(grid)
         stages.append(Stage("bev", birds_eye_view, plan, self.backbone.bev_channels))
-        stages.append(self.neck.stage(plan))
-        return [*stages, self.head.stage(stages[-1].lattice)]
+        return [*stages, self.neck.stage(plan)]
 
     def forward(self, scans: Sequence[Array]) -> Any:
         """The head's raw predictions for a batch of float32 `[N, 4]` scans."""

@@ -106,6 +106,17 @@ class OffsetEncoder(_Encoder):
         return Tensor(features)
 
 
+class RayEncoder(OffsetEncoder):
+    """Those, and the direction of the ray, which says what side of a thing the sensor sees."""
+
+    channels = 9
+
+    def _features(self, voxels: _Voxels) -> Tensor:
+        features = super()._features(voxels).array
+        features[:, 7:] = voxels.means[:, :2] / np.maximum(features[:, 5:6] * TYPICAL_RANGE, 0.1)
+        return Tensor(features)
+
+
 class PillarEncoder(_Encoder):
     """PointPillars' (Lang et al., 2019): a layer on each point, then each pillar's maximum.
 

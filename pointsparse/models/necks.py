@@ -1,15 +1,17 @@
 """Bird's-eye networks."""
 
+import itertools
 from collections.abc import Sequence
 
-from pointsparse import nn
+from pointsparse import nn, sparse
 from pointsparse.core.ops import as_rows, concat, split_channels
 from pointsparse.errors import counts
 from pointsparse.geometry.lattice import Lattice
-from pointsparse.models.blocks import Block
+from pointsparse.models.blocks import Block, Residual
 from pointsparse.models.stages import Stage, every_cell
 from pointsparse.nn.shared_map import SharedMap
 from pointsparse.nn.window import Window
+from pointsparse.sparse.nn import InverseConv2D, SubmConv2D
 from pointsparse.sparse.tensor import SparseTensor
 
 
@@ -18,6 +20,8 @@ class PyramidNeck(nn.Module):
 
     Level i has `layers[i]` convolutions of `channels[i]`, and opens with `strides[i]`.
     """
+
+    is_dense = True
 
     def __init__(
         self,
@@ -66,3 +70,40 @@ class PyramidNeck(nn.Module):
             x = level(x)
             outputs.append(up(x))
         return outputs
+
+
+class UNetNeck(nn.Module):
+    """Levels of `layers` submanifold layers, each half as fine as the last, and then back up.
+
+    The output has the input's sites, so empty space costs nothing.
+    """
+
+    stride, is_dense = 1, False
+
+    def __init__(self, in_channels: int, *, channels: Sequence[int], layers: Sequence[int]) -> None:
+        channels = counts("model.neck.channels", channels)
+        layers = counts("model.neck.layers", layers, len(channels))
+        self.channels, self.deepest_stride = channels[0], 2 ** (len(channels) - 1)
+        steps = list(itertools.pairwise(channels))
+        opening = [
+            SubmConv2D(in_channels, channels[0], 1, bias_attr=False),
+            *(sparse.nn.Conv2D(fine, coarse, 2, 2, bias_attr=False) for fine, coarse in steps),
+        ]
+        self.downs = [
+            nn.Sequential(Block(conv, sparse.nn.BatchNorm), Residual(SubmConv2D, width, depth))
+            for conv, width, depth in zip(opening, channels, layers, strict=True)
+        ]
+        inverses = (InverseConv2D(coarse, fine, 2, 2, bias_attr=False) for fine, coarse in steps)
+        self.ups = [Block(conv, sparse.nn.BatchNorm) for conv in inverses]
+        self.merges = [Residual(SubmConv2D, fine, 1) for fine, _ in steps]
+
+    def stage(self, lattice: Lattice) -> Stage:
+        return Stage("neck", self, lattice, self.channels)
+
+    def forward(self, x: SparseTensor) -> SparseTensor:
+        finer = []
+        for down in self.downs:
+            finer.append(x := down(x))
+        for skip, up, merge in reversed(list(zip(finer, self.ups, self.merges, strict=False))):
+            x = merge(skip + up(x, skip))
+        return x

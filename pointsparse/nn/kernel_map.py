@@ -17,7 +17,9 @@ from pointsparse.nn.window import Window
 
 T = TypeVar("T")
 Packer = Callable[[Array, Array | None, str], kernels.Filters]
-Packed = Callable[[Packer], kernels.Filters]  # a layer's weights, as that function arranges them
+KeptFilters = Callable[
+    [Packer], kernels.Filters
+]  # a layer's weights, as that function arranges them
 
 MAX_ROWS = 2**31 - 1
 
@@ -94,8 +96,7 @@ class Connection(Generic[T]):
         """With `weight [..., Cin, Cout]`."""
         x, kernel_map = self.rows, self.kernel_map
         channels, out_channels = weight.shape[-2:]
-        if x.shape[-1] != channels:
-            raise ValueError(f"the input has {x.shape[-1]} channels; the weight takes {channels}")
+        self.require_channels(weight)
         if bias is not None and bias.shape != (out_channels,):
             raise ValueError(f"the bias has shape {bias.shape}; the weight needs ({out_channels},)")
         if not channels or not out_channels:
@@ -123,11 +124,15 @@ class Connection(Generic[T]):
         y = kernels.convolve(rows, filters, kernel_map.pairs)
         return self._finish(record(y, [x, weight, bias], backward))
 
-    def infer(self, packed: Packed, channels: int, relu: bool) -> T:
+    def require_channels(self, weight: Tensor) -> None:
+        if (given := self.rows.shape[-1]) != weight.shape[-2]:
+            raise ValueError(f"the input has {given} channels; the weight takes {weight.shape[-2]}")
+
+    def infer(self, packed: KeptFilters, channels: int, relu: bool) -> T:
         """To `channels` outputs with no gradient, by weights that the caller keeps packed."""
         return self._finish(Tensor(self._infer(packed, channels, relu)))
 
-    def _infer(self, packed: Packed, channels: int, relu: bool) -> Array:
+    def _infer(self, packed: KeptFilters, channels: int, relu: bool) -> Array:
         filters = packed(kernels.pack_filters)
         return kernels.convolve(self.rows.array, filters, self.kernel_map.pairs, relu)
 

@@ -30,10 +30,10 @@ class Weighted(Module):
         if self.bias is not None:
             self.bias.set_value(np.zeros(self.bias.shape))
 
-    def forward(self, x: Any) -> Any:
-        return self.connect(x).convolve(self.weight, self.bias)
+    def forward(self, *inputs: Any, **named: Any) -> Any:
+        return self.connect(*inputs, **named).convolve(self.weight, self.bias)
 
-    def connect(self, x: Any) -> Connection[Any]:
+    def connect(self, *inputs: Any, **named: Any) -> Connection[Any]:
         raise NotImplementedError
 
 

@@ -71,33 +71,33 @@ class Normalizing(Module):
         (rows,) = float_arrays(matrix)
         require_one_device(x, self._mean)
         group = ranks.world() if self.synchronized and not self.frozen else ranks.ALONE
-        repeats = None if counts is None or self.frozen else _Repeats(rows, counts)
-        count, mean, variance = self._statistics(rows, repeats, group)
-        precision, scale, bias = self._factors(variance)
+        extras = None if counts is None or self.frozen else _ExtraCopies(rows, counts)
+        count, mean, variance = self._statistics(rows, extras, group)
+        whitening, scale, bias = self._factors(variance)
         affine = (mean, scale, bias, relu)
 
         def backward(gradient: Array) -> list[Array]:
             sums = kernels.normalize_sums(rows, gradient, *affine)
             shift, slope = group.sum(sums) * (1 / count if count else 0)
-            slope = slope * precision**2
+            slope = slope * whitening**2
             of_x = kernels.normalize_gradient(rows, gradient, *affine, shift, slope)
-            if repeats:
-                through_moments = (shift + slope * (repeats.values - mean)) * scale
-                of_x[repeats.where] -= (repeats.extra * through_moments).astype(of_x.dtype)
-            return [of_x, sums[1] * precision, sums[0]]
+            if extras:
+                through_moments = (shift + slope * (extras.values - mean)) * scale
+                of_x[extras.where] -= (extras.extra * through_moments).astype(of_x.dtype)
+            return [of_x, sums[1] * whitening, sums[0]]
 
         y = record(kernels.normalize(rows, *affine), [matrix, self.weight, self.bias], backward)
         return y.reshape(x.shape)
 
     def _statistics(
-        self, rows: Array, repeats: "_Repeats | None", group: ranks.Ranks
+        self, rows: Array, extras: "_ExtraCopies | None", group: ranks.Ranks
     ) -> tuple[int, Array, Array]:
         """The mean and variance to use, after the number of rows that they are from, if any."""
         count, mean, variance = 0, self._mean.array, self._variance.array
         if not self.frozen and len(rows):
             count, (mean, variance) = len(rows), kernels.channel_moments(rows)
-            if repeats:
-                count, mean, variance = repeats.added_to(count, mean, variance)
+            if extras:
+                count, mean, variance = extras.added_to(count, mean, variance)
         if group.size > 1:
             count, mean, variance = _pool(group, count, mean, variance)
         if count:
@@ -107,9 +107,9 @@ class Normalizing(Module):
 
     def _factors(self, variance: Array) -> tuple[Array, Array, Array]:
         """1 / deviation, that times the weight, and the bias."""
-        precision = 1 / np.sqrt(variance.astype(np.float64) + self.epsilon)
-        scale = precision if self.weight is None else precision * self.weight.array
-        return precision, scale, np.zeros_like(scale) if self.bias is None else self.bias.array
+        whitening = 1 / np.sqrt(variance.astype(np.float64) + self.epsilon)
+        scale = whitening if self.weight is None else whitening * self.weight.array
+        return whitening, scale, np.zeros_like(scale) if self.bias is None else self.bias.array
 
 
 class BatchNorm(Normalizing):
@@ -125,7 +125,7 @@ class BatchNorm(Normalizing):
         return self.normalize(x, relu)
 
 
-class _Repeats:
+class _ExtraCopies:
     """The few rows that do not count once. The kernels count all once, and these correct that."""
 
     def __init__(self, rows: Array, counts: Array) -> None:

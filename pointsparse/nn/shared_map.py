@@ -16,7 +16,7 @@ from pointsparse.core.ops import gather_rows, scatter
 from pointsparse.core.tensor import AnyLayout, Shape, Tensor
 from pointsparse.kernels import Array
 from pointsparse.kernels.cpu import sharing, winograd
-from pointsparse.nn.kernel_map import Connection, KernelMap, Packed, grid_map
+from pointsparse.nn.kernel_map import Connection, KeptFilters, KernelMap, grid_map
 from pointsparse.nn.norm import Repeated
 from pointsparse.nn.window import Window
 
@@ -109,7 +109,7 @@ class _TiledConnection(Connection[SharedMap]):
     layout: tuple[Array, Array, Array]
     cells_read: int  # input cells that are not zeros
 
-    def _infer(self, packed: Packed, channels: int, relu: bool) -> Array:
+    def _infer(self, packed: KeptFilters, channels: int, relu: bool) -> Array:
         depth, multiple = self.rows.shape[1], winograd.CHANNEL_MULTIPLE
         if depth % multiple == channels % multiple == 0:
             tiles = winograd.lay_tiles(*self.layout)

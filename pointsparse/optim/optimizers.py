@@ -11,6 +11,11 @@ from pointsparse.kernels import Array
 
 Parameters = Iterable[Tensor] | Mapping[str, Tensor]
 
+NARROWEST_MATRIX = 16
+ADAM_STEP = 0.2  # the root mean square of its update, at a rate of 1
+NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 4
+GRAM_FLOOR = 1e-6  # keeps rounding from making an eigenvalue negative, which would run away
+
 
 class Optimizer:
     """Keeps a step count and the `slots` of each parameter. Subclasses define `_update`."""
@@ -93,6 +98,42 @@ class AdamW(Optimizer):
             beta2=self.beta2,
             epsilon=self.epsilon * correction,
         )
+
+
+class Muon(AdamW):
+    """Weight matrices follow their momentum with its singular values evened out (Jordan, 2024).
+
+    The step is scaled to the usual size of AdamW's, which updates all that is not such a matrix.
+    """
+
+    def _update(self, weight: Array, gradient: Array, slots: list[Array], step: int) -> None:
+        shape = (math.prod(weight.shape[:-1]), weight.shape[-1]) if weight.ndim > 1 else (1, 1)
+        if min(shape) < NARROWEST_MATRIX:
+            return super()._update(weight, gradient, slots, step)
+        velocity = slots[0]
+        velocity *= self.momentum
+        velocity += gradient
+        ahead = (gradient + self.momentum * velocity).reshape(shape)
+        size = self.lr * ADAM_STEP * math.sqrt(max(shape))
+        weight *= 1 - self.lr * self.weight_decay
+        weight -= _evened(ahead, size).reshape(weight.shape)
+
+
+def _evened(matrix: Array, size: float) -> Array:
+    """`matrix` with singular values near `size`, by Newton-Schulz steps on its small Gram matrix."""
+    if len(matrix) < matrix.shape[1]:
+        return _evened(matrix.T, size).T
+    a, b, c = NEWTON_SCHULZ
+    with kernels.one_blas_thread():
+        gram = matrix.T @ matrix
+        bound = np.sqrt(np.square(gram, dtype=np.float64).sum()).astype(gram.dtype) + 1e-30
+        identity = kernels.beside(np.eye(len(gram), dtype=gram.dtype), gram)
+        gram, product = gram / bound + GRAM_FLOOR * identity, identity * (size / np.sqrt(bound))
+        for _ in range(NEWTON_SCHULZ_STEPS):
+            factor = a * identity + gram @ (b * identity + c * gram)
+            gram, product = factor @ gram @ factor, product @ factor
+        evened: Array = matrix @ product
+    return evened
 
 
 class SGD(Optimizer):

@@ -7,7 +7,6 @@ import numpy as np
 
 from pointsparse.core.autograd import Node, no_grad
 from pointsparse.core.tensor import AnyLayout, Tensor, tensor
-from pointsparse.kernels import Array
 from pointsparse.sparse.tensor import SparseTensor, canonical
 
 
@@ -51,7 +50,7 @@ def gradcheck(
         for position, leaf in leaves.items():
             given = np.zeros(leaf.shape) if leaf.grad is None else leaf.grad.numpy()
             for index in np.ndindex(*leaf.shape):
-                measured = _central_difference(weighted_sum, leaf.array, index, eps)
+                measured = _central_difference(weighted_sum, leaf, index, eps)
                 if not abs(given[index] - measured) <= atol + rtol * abs(measured):
                     raise AssertionError(
                         f"input {position}, value {list(index)}: backward gives "
@@ -60,6 +59,7 @@ def gradcheck(
     finally:
         for leaf, array, node in originals:
             leaf.array, leaf.node = array, node
+            leaf.mark_changed()
     return True
 
 
@@ -68,11 +68,13 @@ def _values(x: Tensor | SparseTensor) -> Tensor:
 
 
 def _central_difference(
-    function: Callable[[], Tensor], array: Array, index: tuple[int, ...], step: float
+    function: Callable[[], Tensor], leaf: Tensor, index: tuple[int, ...], step: float
 ) -> float:
+    array = leaf.array
     middle, sides = float(array[index]), []
     with no_grad():
         for array[index] in middle + step, middle - step:
+            leaf.mark_changed()
             sides.append(float(function()))
     array[index] = middle
     return (sides[0] - sides[1]) / (2 * step)

@@ -71,10 +71,11 @@ class Trainer:
             )
         self.schedule = optim.OneCycle(settings.lr, settings.warmup)
         parameters, decay = self.detector.named_parameters(), settings.weight_decay
+        adaptive = optim.Muon if settings.optimizer == "muon" else optim.AdamW
         self.optimizer: optim.Optimizer = (
-            optim.AdamW(parameters, betas=(0.9, ADAM_BETA2), weight_decay=decay)
-            if settings.optimizer == "adamw"
-            else optim.SGD(parameters, weight_decay=decay)
+            optim.SGD(parameters, weight_decay=decay)
+            if settings.optimizer == "sgd"
+            else adaptive(parameters, betas=(0.9, ADAM_BETA2), weight_decay=decay)
         )
         if start.optimizer:
             try:

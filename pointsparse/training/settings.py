@@ -32,8 +32,8 @@ class TrainSettings:
             require(is_number(value) and value > 0, f"train.{name}", value, "above 0")
         require(0 <= self.weight_decay < math.inf, "train.weight_decay", self.weight_decay, "0 up")
         require(0 <= self.warmup < 1, "train.warmup", self.warmup, "from 0 to below 1")
-        known = self.optimizer in ("adamw", "sgd")
-        require(known, "train.optimizer", self.optimizer, "adamw or sgd")
+        known = self.optimizer in ("adamw", "muon", "sgd")
+        require(known, "train.optimizer", self.optimizer, "adamw, muon or sgd")
 
     def share_done(self, step: int, seconds: float, frames: int) -> float:
         """The share of the budget that `step` steps in `seconds` use, on a set of `frames`."""

@@ -18,7 +18,8 @@ from pointsparse.viz.camera import NEAR, Camera
 from pointsparse.viz.library import INSTALL_LIBRARIES, import_open3d
 from pointsparse.viz.meshes import Mesh, cubes, dots
 from pointsparse.viz.overlay import BACKGROUND
-from pointsparse.viz.scene import FARTHEST, Scene
+from pointsparse.viz.plan import FARTHEST
+from pointsparse.viz.scene import Scene
 
 TITLE = "pointsparse"
 DISPLAYS, WAYLAND_FOLDER = ("DISPLAY", "WAYLAND_DISPLAY"), "XDG_RUNTIME_DIR"

@@ -3,7 +3,6 @@
 import io
 
 import numpy as np
-from PIL import Image
 
 from pointsparse.kernels import Array
 from pointsparse.viz.meshes import cubes, dots
@@ -25,12 +24,6 @@ element face {faces}
 property list uchar int vertex_indices
 end_header
 """
-
-
-def to_png(picture: Image.Image) -> bytes:
-    content = io.BytesIO()
-    picture.save(content, "PNG", compress_level=3)
-    return content.getvalue()
 
 
 def to_npz(scene: Scene) -> bytes:

@@ -78,7 +78,7 @@ def draw_plan(view: View, points: Array, outlines: Sequence[Outline]) -> Image.I
 
 def to_png(image: Image.Image) -> bytes:
     content = io.BytesIO()
-    image.save(content, "PNG")
+    image.save(content, "PNG", compress_level=3)
     return content.getvalue()
 
 

@@ -1,6 +1,5 @@
 """Loose scans as frames, with their labels if those lie beside them."""
 
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -8,21 +7,7 @@ import numpy as np
 from pointsparse.data.frame import Frame
 from pointsparse.data.kitti.camera import read_camera
 from pointsparse.data.kitti.objects import read_labels
-from pointsparse.data.points import check_scan, list_scans, read_points
-from pointsparse.errors import InputError
-
-
-def find_scans(path: Path) -> list[Path]:
-    """The scan at `path`, or those in it, checked and with different stems."""
-    scans = list_scans(path) if path.is_dir() else [path]
-    if not scans:
-        raise InputError(f"input={path} holds no scans; name the folder that does")
-    stems = Counter(scan.stem for scan in scans)
-    for scan in scans:
-        check_scan(scan)
-        if stems[scan.stem] > 1:
-            raise InputError(f"{scan} and another scan would write the same files; rename one")
-    return scans
+from pointsparse.data.points import read_points
 
 
 def read_frame(scan: Path) -> Frame:

@@ -15,8 +15,8 @@ from pointsparse.models.detector import Detector
 from pointsparse.models.stages import Activations
 from pointsparse.viz.camera import Camera, aim
 from pointsparse.viz.colours import Legend, colour_features, colour_values
+from pointsparse.viz.plan import FARTHEST
 
-FARTHEST = 10_000  # metres; a point beyond this is a fault, and is not drawn
 POINT = (0.0, 0.0, 0.0)  # the size of a site that is not a cell
 SURROUNDINGS = 3.0  # metres shown on each side of a box that is explained
 

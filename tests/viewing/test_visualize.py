@@ -138,7 +138,7 @@ def test_nothing_is_overwritten(visualize):
         ("view=side", "view must be"),
         ("frames=0", "frames must be"),
         ("why=-1", "why must be"),
-        ("why=0 score_threshold=1", "val-000000 has 0 detections"),
+        ("why=0 score_threshold=1", "has 0 detections"),
         ("why=0 layer=all", "layer has no effect"),
         ("input=nothing.bin", "nothing.bin: no such scan"),
         ("input=.", "holds no scans"),

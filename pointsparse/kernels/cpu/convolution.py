@@ -16,6 +16,7 @@ from pointsparse.errors import require
 from pointsparse.kernels.arrays import Array
 from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel, serial
 from pointsparse.kernels.cpu.memory import CACHE_LINE, empty, zeros
+from pointsparse.kernels.cpu.vectors import I64, VectorCode
 
 ROWS = 6  # with two vectors a row, 12 of AVX2's 16 registers accumulate
 BLOCK = 256  # output rows that one thread owns; their sums stay in the L2 cache
@@ -24,10 +25,9 @@ PANEL_BYTES = 1 << 16  # of weights, that the same rows go through before the ne
 UNROLL = 4
 GRADIENT_TASKS = 64  # enough to balance the threads, few enough that adding them up is cheap
 
-_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()  # type: ignore[attr-defined]
+_ASKED = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = codegen.get_host_cpu_features() if _ASKED is None else _ASKED  # as Numba compiles
 STRIP_BYTES = (64, 128) if "+avx512f" in _FEATURES else (64,)
-
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Pairs(NamedTuple):
@@ -278,25 +278,25 @@ def _add_products(
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        code = _TileCode(context, b)
-        x, panels, sums, sources, targets = code.arrays(signature.args[:5], args)
+        code = _TileCode(context, b, signature, args)
+        x, panels, sums, sources, targets = code.args[:5]
         first, stop, top, panel, strip, strips = args[5:]
         width, channels = b.extract_value(panels.shape, 3), code.columns(x)
         inputs, outputs, coming = [], [], []
         for r in range(ROWS):
-            real, pair = code.clamp(b.add(first, _I64(r)), stop)
+            real, pair = code.clamp(b.add(first, I64(r)), stop)
             inputs.append(code.row(x, code.index(sources, pair)))
-            target = b.select(real, b.sub(code.index(targets, pair), top), _I64(BLOCK))
+            target = b.select(real, b.sub(code.index(targets, pair), top), I64(BLOCK))
             outputs.append(code.row(sums, target))
-            _, later = code.clamp(b.add(first, _I64(ROWS + r)), sources.nitems)
+            _, later = code.clamp(b.add(first, I64(ROWS + r)), sources.nitems)
             coming.append(code.row(x, code.index(sources, later)))
-        code.prefetch(coming, channels)
+        code.prefetch_rows(coming, channels)
         with cgutils.for_range(b, strips) as loop:
             start = b.mul(b.add(panel, loop.index), channels)
             column = b.mul(b.add(strip, loop.index), width)
 
             def operands(channel: Any, lanes: int) -> tuple[list[Any], Any]:
-                weights = b.gep(panels.data, [b.mul(b.add(start, channel), _I64(lanes))])
+                weights = b.gep(panels.data, [b.mul(b.add(start, channel), I64(lanes))])
                 return [b.gep(row, [channel]) for row in inputs], weights
 
             code.tile(width, channels, operands, [b.gep(row, [column]) for row in outputs])
@@ -325,12 +325,12 @@ def _add_outer(
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        code = _TileCode(context, b)
-        x, gradient, sums, x_rows, gradient_rows = code.arrays(signature.args[:5], args)
+        code = _TileCode(context, b, signature, args)
+        x, gradient, sums, x_rows, gradient_rows = code.args[:5]
         count, channel, column, width = args[5:]
         inputs, outputs = [], []
         for r in range(ROWS):
-            real, source = code.clamp(b.add(channel, _I64(r)), code.columns(x))
+            real, source = code.clamp(b.add(channel, I64(r)), code.columns(x))
             inputs.append(b.gep(x.data, [source]))
             outputs.append(b.gep(code.row(sums, b.select(real, source, code.columns(x))), [column]))
         strip = b.gep(gradient.data, [column])
@@ -346,15 +346,8 @@ def _add_outer(
     return types.void(x, gradient, sums, x_rows, gradient_rows, *[types.int64] * 4), emit
 
 
-class _TileCode:
+class _TileCode(VectorCode):
     """Writes the LLVM code of a register tile, which LLVM splits into this CPU's vectors."""
-
-    def __init__(self, context: Any, builder: Any) -> None:
-        self.context, self.b = context, builder
-
-    def arrays(self, kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
-        pairs = zip(kinds, values, strict=False)
-        return [self.context.make_array(kind)(self.context, self.b, value) for kind, value in pairs]
 
     def columns(self, matrix: Any) -> Any:
         return self.b.extract_value(matrix.shape, 1)
@@ -363,24 +356,17 @@ class _TileCode:
         return self.b.gep(matrix.data, [self.b.mul(index, self.columns(matrix))])
 
     def index(self, array: Any, position: Any) -> Any:
-        return self.b.sext(self.b.load(self.b.gep(array.data, [position])), _I64)
+        return self.b.sext(self.b.load(self.b.gep(array.data, [position])), I64)
 
     def clamp(self, value: Any, stop: Any) -> tuple[Any, Any]:
         below = self.b.icmp_signed("<", value, stop)
-        return below, self.b.select(below, value, self.b.sub(stop, _I64(1)))
+        return below, self.b.select(below, value, self.b.sub(stop, I64(1)))
 
-    def spread(self, value: Any, lanes: int) -> Any:
-        one = self.b.insert_element(ir.VectorType(value.type, lanes)(None), value, _I32(0))
-        return self.b.shuffle_vector(one, one, ir.VectorType(_I32, lanes)(None))
-
-    def prefetch(self, rows: Sequence[Any], length: Any) -> None:
-        b, pointer = self.b, cgutils.voidptr_t
-        kind = ir.FunctionType(ir.VoidType(), [pointer, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
+    def prefetch_rows(self, rows: Sequence[Any], length: Any) -> None:
         line = CACHE_LINE // self.context.get_abi_sizeof(rows[0].type.pointee)
-        with cgutils.for_range_slice(b, _I64(0), length, _I64(line)) as (at, _):
+        with cgutils.for_range_slice(self.b, I64(0), length, I64(line)) as (at, _):
             for row in rows:
-                b.call(function, [b.bitcast(b.gep(row, [at]), pointer), *map(_I32, (0, 3, 1))])
+                self.prefetch(self.b.gep(row, [at]))
 
     def tile(
         self,
@@ -394,21 +380,17 @@ class _TileCode:
         itemsize = self.context.get_abi_sizeof(element)
         for lanes in (size // itemsize for size in STRIP_BYTES):
             vector = ir.VectorType(element, lanes)
-            name = f"llvm.fmuladd.v{lanes}f{8 * itemsize}"
-            fma = cgutils.get_or_insert_function(
-                b.module, ir.FunctionType(vector, [vector] * 3), name
-            )
-            with b.if_then(b.icmp_signed("==", width, _I64(lanes))):
+            with b.if_then(b.icmp_signed("==", width, I64(lanes))):
                 totals = [cgutils.alloca_once_value(b, vector(None)) for _ in outputs]
-                whole = b.and_(steps, _I64(-UNROLL))
-                for start, end, unroll in (_I64(0), whole, UNROLL), (whole, steps, 1):
-                    with cgutils.for_range_slice(b, start, end, _I64(unroll)) as (first, _):
+                whole = b.and_(steps, I64(-UNROLL))
+                for start, end, unroll in (I64(0), whole, UNROLL), (whole, steps, 1):
+                    with cgutils.for_range_slice(b, start, end, I64(unroll)) as (first, _):
                         for step in range(unroll):
-                            scalars, strip = operands(b.add(first, _I64(step)), lanes)
+                            scalars, strip = operands(b.add(first, I64(step)), lanes)
                             factor = b.load(b.bitcast(strip, vector.as_pointer()), align=itemsize)
                             for scalar, total in zip(scalars, totals, strict=True):
                                 spread = self.spread(b.load(scalar), lanes)
-                                b.store(b.call(fma, [spread, factor, b.load(total)]), total)
+                                b.store(self.fma(spread, factor, b.load(total)), total)
                 for output, total in zip(outputs, totals, strict=True):
                     place = b.bitcast(output, vector.as_pointer())
                     added = b.fadd(b.load(place, align=itemsize), b.load(total))

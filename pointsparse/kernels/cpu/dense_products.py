@@ -15,6 +15,7 @@ from numba.core import cgutils
 from pointsparse.kernels.arrays import Array, Rows
 from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel, serial
 from pointsparse.kernels.cpu.memory import CACHE_LINE, empty
+from pointsparse.kernels.cpu.vectors import I32, I64, VectorCode
 
 AHEAD = 16  # entries
 STRIP_BYTES = (256, 64, 16)  # a row is covered by the widest strips that fit, then by elements
@@ -22,8 +23,6 @@ NEAR_BYTES = 1 << 19  # a vector that fits in the L2 cache needs no prefetching
 LONG_ROW = 1024  # past this, a row of a matrix-vector product is added up in float64
 TASKS_PER_THREAD = 8
 TILE = 16
-
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 def sparse_times_dense(rows: Rows, values: Array, dense: Array) -> Array:
@@ -181,7 +180,7 @@ def _combine_rows(
 
         def strip(vector: Any, offset: Any) -> None:
             total = cgutils.alloca_once_value(b, vector(None))
-            with cgutils.for_range_slice(b, start, stop, _I64(1)) as (entry, _):
+            with cgutils.for_range_slice(b, start, stop, I64(1)) as (entry, _):
                 factor = code.gather(dense, columns, entry, offset, vector)
                 spread = code.spread(b.load(b.gep(values.data, [entry])), vector.count)
                 b.store(code.fma(spread, factor, b.load(total)), total)
@@ -223,26 +222,17 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), emit
 
 
-class _RowCode:
+class _RowCode(VectorCode):
     """Writes LLVM code that walks dense rows in vectors."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
-        self.context, self.b = context, builder
-        self.args = [
-            context.make_array(kind)(context, builder, arg)
-            if isinstance(kind, types.Array)
-            else arg
-            for kind, arg in zip(signature.args, args, strict=True)
-        ]
 
     def strips(self, matrix: Any, body: Callable[[Any, Any], None]) -> None:
         """Run `body(vector type, first column)` for strips that cover a row of `matrix`."""
         b, element = self.b, matrix.data.type.pointee
         itemsize = self.context.get_abi_sizeof(element)
-        width, done = b.extract_value(matrix.shape, 1), _I64(0)
+        width, done = b.extract_value(matrix.shape, 1), I64(0)
         for lanes in (size // itemsize for size in (*STRIP_BYTES, itemsize)):
-            end = b.and_(width, _I64(-lanes))
-            with cgutils.for_range_slice(b, done, end, _I64(lanes)) as (offset, _):
+            end = b.and_(width, I64(-lanes))
+            with cgutils.for_range_slice(b, done, end, I64(lanes)) as (offset, _):
                 body(ir.VectorType(element, lanes), offset)
             done = end
 
@@ -253,32 +243,18 @@ class _RowCode:
     def gather(self, matrix: Any, columns: Any, entry: Any, offset: Any, vector: Any) -> Any:
         """A strip of `matrix[columns[entry]]`, while that of a later entry is prefetched."""
         b = self.b
-        later = b.add(entry, _I64(AHEAD))
+        later = b.add(entry, I64(AHEAD))
         later = b.select(b.icmp_signed("<", later, columns.nitems), later, entry)
         now, soon = (
-            self.address(matrix, b.sext(b.load(b.gep(columns.data, [e])), _I64), offset, vector)
+            self.address(matrix, b.sext(b.load(b.gep(columns.data, [e])), I64), offset, vector)
             for e in (entry, later)
         )
         for line in range(0, self.context.get_abi_sizeof(vector), CACHE_LINE):
-            self.prefetch(b.gep(b.bitcast(soon, cgutils.voidptr_t), [_I64(line)]))
+            self.prefetch(b.gep(b.bitcast(soon, cgutils.voidptr_t), [I64(line)]))
         return b.load(now, align=1)
-
-    def prefetch(self, pointer: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(self.b.module, kind, "llvm.prefetch.p0")
-        address = self.b.bitcast(pointer, cgutils.voidptr_t)
-        self.b.call(function, [address, _I32(0), _I32(3), _I32(1)])
-
-    def spread(self, value: Any, lanes: int) -> Any:
-        one = self.b.insert_element(ir.VectorType(value.type, lanes)(None), value, _I32(0))
-        return self.b.shuffle_vector(one, one, ir.VectorType(_I32, lanes)(None))
 
     def total(self, lanes: Any) -> Any:
         while (half := lanes.type.count // 2) > 0:
-            masks = (ir.VectorType(_I32, half)([*range(n, n + half)]) for n in (0, half))
+            masks = (ir.VectorType(I32, half)([*range(n, n + half)]) for n in (0, half))
             lanes = self.b.fadd(*(self.b.shuffle_vector(lanes, lanes, mask) for mask in masks))
-        return self.b.extract_element(lanes, _I32(0))
-
-    def fma(self, first: Any, second: Any, addend: Any) -> Any:
-        product = self.b.fmul(first, second, flags=["contract"])
-        return self.b.fadd(product, addend, flags=["contract"])
+        return self.b.extract_element(lanes, I32(0))

@@ -5,12 +5,13 @@ import logging
 import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba import extending, types
 from numba.core import cgutils, event
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -30,7 +31,17 @@ def set_num_threads(count: int) -> None:
     if count < 1:
         raise ValueError(f"the thread count must be 1 or more, not {count}")
     _threads = min(count, MAX_THREADS)
-    threadpool_limits(_threads, user_api="blas")
+    ThreadpoolController().limit(limits=_threads, user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Small products gain nothing from threads, and their rounding must not depend on them."""
+    return cast(AbstractContextManager[Any], _blas().limit(limits=1))
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def get_num_threads() -> int:

@@ -18,6 +18,7 @@ from pointsparse.kernels.arrays import Array
 from pointsparse.kernels.cpu import convolution
 from pointsparse.kernels.cpu.jit import claim, get_num_threads, intrinsic, parallel, serial
 from pointsparse.kernels.cpu.memory import CACHE_LINE, empty
+from pointsparse.kernels.cpu.vectors import I32, I64, TO_L2, VectorCode
 
 A, B = 0.625, 1.5
 OUT, IN = 4, 6  # a tile's sides
@@ -25,8 +26,6 @@ PRODUCTS = IN * IN
 CHANNEL_MULTIPLE = 16  # the transforms take a cache line at a time
 ROWS = 6  # tiles whose sums share the registers
 BLOCK = 48  # tiles that share one pass over the weights, at most
-
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class Tiles(NamedTuple):
@@ -204,7 +203,10 @@ def _transform_outputs(
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
         code = _LineCode(context, b, signature, args)
         y, unwanted, targets, planes, bias, tile, slot, floor = code.args
-        rows, floor = code.rows(y, unwanted, targets, tile, OUT * OUT), code.spread(floor)
+        rows, floor = (
+            code.rows(y, unwanted, targets, tile, OUT * OUT),
+            code.spread(floor, code.vector.count),
+        )
         start = b.gep(planes.data, [b.mul(slot, bias.nitems)])
 
         def back(m: Sequence[Any]) -> list[Any]:
@@ -241,57 +243,48 @@ def _multiply(
             b.gep(array.data, [at]) for array, at in zip(code.args, offsets, strict=False)
         )
         strips, channels, width = (code.size(panels, axis) for axis in (1, 2, 3))
-        rows = [b.gep(left, [b.mul(_I64(r), channels)]) for r in range(ROWS)]
+        rows = [b.gep(left, [b.mul(I64(r), channels)]) for r in range(ROWS)]
         following = b.gep(panel, [b.mul(channels, width)])
         for lanes in (size // code.itemsize for size in convolution.STRIP_BYTES):
             code.vector = ir.VectorType(code.vector.element, lanes)
-            with b.if_then(b.icmp_signed("==", width, _I64(lanes))):
+            with b.if_then(b.icmp_signed("==", width, I64(lanes))):
                 totals = [cgutils.alloca_once_value(b, code.vector(None)) for _ in rows]
-                with cgutils.for_range_slice(b, _I64(0), channels, _I64(4)) as (four, _):
-                    for channel in (b.add(four, _I64(i)) for i in range(4)):
-                        factor = code.load(panel, at := b.mul(channel, _I64(lanes)))
-                        code.prefetch(b.gep(following, [at]))  # weights come from beyond the L2
+                with cgutils.for_range_slice(b, I64(0), channels, I64(4)) as (four, _):
+                    for channel in (b.add(four, I64(i)) for i in range(4)):
+                        factor = code.load(panel, at := b.mul(channel, I64(lanes)))
+                        code.prefetch(b.gep(following, [at]), TO_L2)
                         for row, total in zip(rows, totals, strict=True):
-                            spread = code.spread(b.load(b.gep(row, [channel])))
+                            spread = code.spread(b.load(b.gep(row, [channel])), lanes)
                             b.store(code.fma(spread, factor, b.load(total)), total)
                 for r, total in enumerate(totals):
-                    code.store(b.load(total), result, b.mul(_I64(r * lanes), strips))
+                    code.store(b.load(total), result, b.mul(I64(r * lanes), strips))
         return context.get_dummy_value()
 
     return types.void(inputs, panels, products, *[types.int64] * 3), emit
 
 
-class _LineCode:
+class _LineCode(VectorCode):
     """Writes LLVM code on vectors of one cache line, of the type of the first argument."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
-        self.b = builder
-        self.args = [
-            context.make_array(kind)(context, builder, arg)
-            if isinstance(kind, types.Array)
-            else arg
-            for kind, arg in zip(signature.args, args, strict=True)
-        ]
+        super().__init__(context, builder, signature, args)
         element = self.args[0].data.type.pointee
         self.itemsize = context.get_abi_sizeof(element)
         self.vector = ir.VectorType(element, CACHE_LINE // self.itemsize)
 
-    def size(self, array: Any, axis: int) -> Any:
-        return self.b.extract_value(array.shape, axis)
-
     def lines(self, channels: Any) -> Any:
-        return cgutils.for_range_slice(self.b, _I64(0), channels, _I64(self.vector.count))
+        return cgutils.for_range_slice(self.b, I64(0), channels, I64(self.vector.count))
 
     def plane(self, planes: Any, start: Any, index: int) -> Any:
-        return self.b.gep(start, [self.b.mul(_I64(index), self.size(planes, 1))])
+        return self.b.gep(start, [self.b.mul(I64(index), self.size(planes, 1))])
 
     def rows(self, matrix: Any, absent: Any, table: Any, tile: Any, count: int) -> Any:
         """A function from `i` to the row `table[tile, i]` of `matrix`, or to `absent` for -1."""
         b, pointers = self.b, []
         for i in range(count):
-            number = b.load(b.gep(table.data, [b.add(b.mul(tile, _I64(count)), _I64(i))]))
-            row = b.gep(matrix.data, [b.mul(b.sext(number, _I64), self.size(matrix, 1))])
-            pointers.append(b.select(b.icmp_signed("<", number, _I32(0)), absent.data, row))
+            number = b.load(b.gep(table.data, [b.add(b.mul(tile, I64(count)), I64(i))]))
+            row = b.gep(matrix.data, [b.mul(b.sext(number, I64), self.size(matrix, 1))])
+            pointers.append(b.select(b.icmp_signed("<", number, I32(0)), absent.data, row))
         return pointers.__getitem__
 
     def both_ways(
@@ -310,22 +303,6 @@ class _LineCode:
 
     def constant(self, value: float) -> Any:
         return self.vector([value] * self.vector.count)
-
-    def spread(self, value: Any) -> Any:
-        one = self.b.insert_element(self.vector(None), value, _I32(0))
-        return self.b.shuffle_vector(one, one, ir.VectorType(_I32, self.vector.count)(None))
-
-    def fma(self, factor: Any, value: Any, addend: Any) -> Any:
-        name = f"llvm.fmuladd.v{self.vector.count}f{8 * self.itemsize}"
-        kind = ir.FunctionType(self.vector, [self.vector] * 3)
-        factor = self.constant(factor) if isinstance(factor, float) else factor
-        function = cgutils.get_or_insert_function(self.b.module, kind, name)
-        return self.b.call(function, [factor, value, addend])
-
-    def prefetch(self, pointer: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(self.b.module, kind, "llvm.prefetch.p0")
-        self.b.call(function, [self.b.bitcast(pointer, cgutils.voidptr_t), *map(_I32, (0, 2, 1))])
 
     def _address(self, start: Any, offset: Any) -> Any:
         return self.b.bitcast(self.b.gep(start, [offset]), self.vector.as_pointer())

@@ -7,20 +7,8 @@ import numpy as np
 from numba import types
 
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cuda.intrinsics import (
-    cuda,
-    inlined,
-    team_max,
-    thread,
-)
-from pointsparse.kernels.cuda.launch import (
-    WARP,
-    Bytes,
-    Doubles,
-    Int64s,
-    empty,
-    kernel,
-)
+from pointsparse.kernels.cuda.intrinsics import cuda, inlined, team_max, thread
+from pointsparse.kernels.cuda.launch import WARP, Bytes, Doubles, Int64s, empty, kernel
 
 FIELDS = 6
 NOISE = 1e-12  # of a rectangle's area: what rounding can leave of no overlap

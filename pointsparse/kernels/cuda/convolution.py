@@ -12,19 +12,8 @@ import numpy as np
 from pointsparse.errors import InputError
 from pointsparse.kernels.arrays import Array
 from pointsparse.kernels.cuda import plain_tiles, tensor_tiles
-from pointsparse.kernels.cuda.intrinsics import (
-    ALL_LANES,
-    cuda,
-    thread,
-)
-from pointsparse.kernels.cuda.launch import (
-    WARP,
-    Int32s,
-    Words,
-    architecture,
-    empty,
-    kernel,
-)
+from pointsparse.kernels.cuda.intrinsics import ALL_LANES, cuda, thread
+from pointsparse.kernels.cuda.launch import WARP, Int32s, Words, architecture, empty, kernel
 
 GRADIENT_BLOCKS = 1024  # enough to fill a large GPU
 OLDEST_TENSOR_CORES = 80

@@ -5,20 +5,9 @@ import numpy as np
 
 from pointsparse.kernels.arrays import Array, Rows
 from pointsparse.kernels.cuda.groups import team_span
-from pointsparse.kernels.cuda.intrinsics import (
-    like,
-    team_sum,
-    thread,
-)
+from pointsparse.kernels.cuda.intrinsics import like, team_sum, thread
 from pointsparse.kernels.cuda.keys import run_numbers
-from pointsparse.kernels.cuda.launch import (
-    WARP,
-    Int64s,
-    Reals,
-    empty,
-    kernel,
-    team_size,
-)
+from pointsparse.kernels.cuda.launch import WARP, Int64s, Reals, empty, kernel, team_size
 
 
 def sparse_times_dense(rows: Rows, values: Array, dense: Array) -> Array:

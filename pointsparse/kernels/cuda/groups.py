@@ -8,21 +8,9 @@ import cupy
 import numpy as np
 
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cuda.intrinsics import (
-    inlined,
-    like,
-    team_max,
-    team_sum,
-    thread,
-)
+from pointsparse.kernels.cuda.intrinsics import inlined, like, team_max, team_sum, thread
 from pointsparse.kernels.cuda.keys import group_keys, run_bounds, run_numbers, sort_keys
-from pointsparse.kernels.cuda.launch import (
-    Int64s,
-    Reals,
-    empty,
-    kernel,
-    team_size,
-)
+from pointsparse.kernels.cuda.launch import Int64s, Reals, empty, kernel, team_size
 
 
 def sum_groups(rows: Array, order: Array, bounds: Array, most: int | None = None) -> Array:

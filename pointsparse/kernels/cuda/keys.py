@@ -6,16 +6,8 @@ import cupy
 import numpy as np
 
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cuda.intrinsics import (
-    thread,
-)
-from pointsparse.kernels.cuda.launch import (
-    Bytes,
-    Int64s,
-    constant,
-    empty,
-    kernel,
-)
+from pointsparse.kernels.cuda.intrinsics import thread
+from pointsparse.kernels.cuda.launch import Bytes, Int64s, constant, empty, kernel
 
 
 def to_keys(coordinates: Sequence[Array] | Array, shape: Sequence[int]) -> Array:

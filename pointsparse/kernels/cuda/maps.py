@@ -3,23 +3,10 @@
 import cupy
 import numpy as np
 
-from pointsparse.kernels.arrays import (
-    Array,
-    most_reached,
-)
-from pointsparse.kernels.cuda.intrinsics import (
-    first_not_below,
-    inlined,
-    thread,
-)
+from pointsparse.kernels.arrays import Array, most_reached
+from pointsparse.kernels.cuda.intrinsics import first_not_below, inlined, thread
 from pointsparse.kernels.cuda.keys import distinct_keys
-from pointsparse.kernels.cuda.launch import (
-    Int32s,
-    Int64s,
-    constant,
-    empty,
-    kernel,
-)
+from pointsparse.kernels.cuda.launch import Int32s, Int64s, constant, empty, kernel
 
 # Where each row of the flattened `geometry` starts.
 READ, WRITTEN, KERNEL, STRIDE, BEFORE, DILATION = range(0, 18, 3)

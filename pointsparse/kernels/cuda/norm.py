@@ -6,18 +6,8 @@ import cupy
 import numpy as np
 
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cuda.intrinsics import (
-    cuda,
-    inlined,
-    like,
-    thread,
-)
-from pointsparse.kernels.cuda.launch import (
-    Doubles,
-    Reals,
-    empty,
-    kernel,
-)
+from pointsparse.kernels.cuda.intrinsics import cuda, inlined, like, thread
+from pointsparse.kernels.cuda.launch import Doubles, Reals, empty, kernel
 
 SUMMING_THREADS = 1 << 17  # about as many as a large GPU runs at once
 ROWS_PER_SLICE = 16  # at least

@@ -7,14 +7,8 @@ import cupy
 import numpy as np
 
 from pointsparse.kernels.arrays import Array
-from pointsparse.kernels.cuda.intrinsics import (
-    thread,
-)
-from pointsparse.kernels.cuda.launch import (
-    Real,
-    Reals,
-    kernel,
-)
+from pointsparse.kernels.cuda.intrinsics import thread
+from pointsparse.kernels.cuda.launch import Real, Reals, kernel
 
 
 def adamw_step(

@@ -6,17 +6,9 @@ import numpy as np
 from pointsparse.kernels.arrays import Array, Rows
 from pointsparse.kernels.cuda.dense_products import widened
 from pointsparse.kernels.cuda.groups import sum_groups
-from pointsparse.kernels.cuda.intrinsics import (
-    first_not_below,
-    thread,
-)
+from pointsparse.kernels.cuda.intrinsics import first_not_below, thread
 from pointsparse.kernels.cuda.keys import group_keys, run_bounds, run_numbers
-from pointsparse.kernels.cuda.launch import (
-    Int64s,
-    Reals,
-    empty,
-    kernel,
-)
+from pointsparse.kernels.cuda.launch import Int64s, Reals, empty, kernel
 
 
 def sparse_times_sparse(

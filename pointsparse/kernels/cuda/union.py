@@ -5,17 +5,9 @@ import numpy as np
 
 from pointsparse.kernels.arrays import LEFT, RIGHT, Array, Rows
 from pointsparse.kernels.cuda.dense_products import widened
-from pointsparse.kernels.cuda.intrinsics import (
-    first_not_below,
-    thread,
-)
+from pointsparse.kernels.cuda.intrinsics import first_not_below, thread
 from pointsparse.kernels.cuda.keys import run_numbers
-from pointsparse.kernels.cuda.launch import (
-    Bytes,
-    Int64s,
-    empty,
-    kernel,
-)
+from pointsparse.kernels.cuda.launch import Bytes, Int64s, empty, kernel
 
 
 def unite(left: Rows, right: Rows) -> tuple[Rows, Array]:

@@ -194,7 +194,7 @@ def _neck(model: _Section) -> dict[str, Any]:
     )
     further = numbers(neck.prefix + "LAYER_NUMS", neck.get("LAYER_NUMS"), len(channels))
     to_first_level = list(itertools.accumulate(strides[1:], operator.mul, initial=1))
-    neck.only(NAME="BaseBEVBackbone", UPSAMPLE_STRIDES=to_first_level)
+    neck.only(NAME="BaseBEVBackbone", UPSAMPLE_STRIDES=to_first_level, USE_CONV_FOR_NO_STRIDE=False)
     return {
         "kind": "pyramid",
         "channels": list(channels),
@@ -208,11 +208,12 @@ def _head(head: _Section, after: _Section, classes: Sequence[str]) -> dict[str, 
     head.only(NAME="AnchorHeadSingle", CLASS_AGNOSTIC=False, USE_DIRECTION_CLASSIFIER=True)
     head.only(NUM_DIR_BINS=2, DIR_OFFSET=DIRECTION_OFFSET, DIR_LIMIT_OFFSET=0)
     head.section("TARGET_ASSIGNER_CONFIG", {}).only(BOX_CODER="ResidualCoder", BOX_CODER_CONFIG={})
+    after.only(OUTPUT_RAW_SCORE=False)
     suppression = after.section("NMS_CONFIG")
     suppression.only(MULTI_CLASSES_NMS=False, NMS_TYPE="nms_gpu")
     entries, anchors = head.sections("ANCHOR_GENERATOR_CONFIG"), {}
     names = [str(entry.get("class_name")) for entry in entries]
-    expected = f"one for each of CLASS_NAMES, {list(classes)}"
+    expected = f"one for each of CLASS_NAMES, {list(classes)}, when it is trained"
     require(sorted(names) == sorted(classes), "ANCHOR_GENERATOR_CONFIG", names, expected)
     centred = entries[0].get("align_center", False)
     for name, entry in zip(names, entries, strict=True):

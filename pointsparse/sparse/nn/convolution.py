@@ -106,10 +106,9 @@ class _Inverse(_Convolution):
         shape = (in_channels, out_channels, kernel_size, stride, padding, dilation)
         super().__init__(*shape, bias_attr=bias_attr)
 
-    def forward(self, x: SparseTensor, target: SparseTensor) -> SparseTensor:  # type: ignore[override]
+    def connect(self, x: SparseTensor, target: SparseTensor) -> Connection[SparseTensor]:
         window = (self.stride, self.padding, self.dilation)
-        connection = convolution.inverse(self.axes, x, target, self.weight, *window)
-        return connection.convolve(self.weight, self.bias)
+        return convolution.inverse(self.axes, x, target, self.weight, *window)
 
 
 class Conv3D(_Regular):

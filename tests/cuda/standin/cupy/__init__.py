@@ -39,10 +39,10 @@ METHODS = {
 }
 ATTRIBUTES = ["T", "dtype", "flags", "mT", "ndim", "shape", "size"]
 UFUNCS = """
-    absolute add arcsin arcsinh arctan arctanh bitwise_and bitwise_or cos cosh deg2rad divide divmod
-    equal exp expm1 floor_divide greater greater_equal hypot invert isfinite isnan less less_equal
-    log log1p matmul maximum minimum multiply negative not_equal power rad2deg remainder sign sin
-    sinh sqrt square subtract tan tanh
+    absolute add arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or cos cosh deg2rad
+    divide divmod equal exp expm1 floor_divide greater greater_equal hypot invert isfinite isnan
+    less less_equal log log1p logaddexp matmul maximum minimum multiply negative not_equal power
+    rad2deg remainder sign sin sinh sqrt square subtract tan tanh
 """.split()  # noqa: SIM905
 UPLOADS = {"array", "asarray"}
 DLPACK_CUDA = 2
@@ -53,7 +53,7 @@ downloads = []  # the size of each array that came to the host
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
-    device = SimpleNamespace(id=0)
+    device = SimpleNamespace(id=0, use=lambda: None)
     __hash__ = None
 
     def __init__(self, memory):

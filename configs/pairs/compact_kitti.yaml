@@ -1,0 +1,7 @@
+# @package _global_
+augment:
+  paste: {Car: 24, Pedestrian: 5, Cyclist: 5}
+  clutter: {Van: 1, Misc: 1}
+  occlusion: true
+  stretch: 0.03
+  lift: 0.1

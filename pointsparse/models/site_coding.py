@@ -1,0 +1,73 @@
+"""Which box a site predicts, and how it is coded.
+
+A code is the centre's offset from the site, the logarithms of the sizes, the cosine and sine of
+twice the yaw, and a vector that points ahead. Codes can be averaged, and the box's axis does not
+suffer when its front cannot be told from its back.
+"""
+
+import numpy as np
+
+from pointsparse import kernels
+from pointsparse.core import ops
+from pointsparse.core.tensor import Tensor
+from pointsparse.geometry.boxes import wrap_angle
+from pointsparse.kernels import Array
+
+WIDTH = 10
+MAX_LOG_SIZE = 5.0  # keeps an untrained network's sizes finite
+SMALLEST_UNIT = 1.5  # metres; in their own size, small objects' errors would drown the others'
+AXIS_WEIGHT = 0.5
+
+
+def assign(centres: Array, samples: Array, boxes: Array, margin: float) -> tuple[Array, Array]:
+    """The sites within `margin` of one of their frame's `boxes [B, M, 7]`, and its key in `[B, M]`.
+
+    A site in several boxes takes the one whose centre is nearest.
+    """
+    x, y, _, length, width, _, yaw = (boxes[..., i] for i in range(7))
+    dx, dy = centres[:, :1] - x[samples], centres[:, 1:2] - y[samples]
+    cos, sin = np.cos(yaw)[samples], np.sin(yaw)[samples]
+    inside = np.abs(dx * cos + dy * sin) < (length / 2 + margin)[samples]
+    inside &= np.abs(dy * cos - dx * sin) < (width / 2 + margin)[samples]
+    sites = np.flatnonzero(inside.any(axis=1))
+    nearest = np.where(inside[sites], -np.hypot(dx[sites], dy[sites]), -np.inf).argmax(axis=1)
+    return sites, samples[sites] * boxes.shape[1] + nearest
+
+
+def placed(coded: Array, centres: Array) -> Array:
+    """float64 codes whose centres are in the scan's frame."""
+    moved = coded.astype(np.float64)
+    moved[:, :3] += centres
+    return moved
+
+
+def decode(placed: Array) -> Array:
+    axis = np.arctan2(placed[:, 7], placed[:, 6]) / 2
+    backwards = placed[:, 8] * np.cos(axis) + placed[:, 9] * np.sin(axis) < 0
+    sizes = np.exp(np.clip(placed[:, 3:6], -MAX_LOG_SIZE, MAX_LOG_SIZE))
+    return np.column_stack([placed[:, :3], sizes, wrap_angle(axis + np.pi * backwards)])
+
+
+def errors(coded: Tensor, centres: Array, boxes: Array) -> tuple[Tensor, Tensor]:
+    """`[P, 8]` errors, and `[P]` logits that the direction is right.
+
+    Six errors are how far each face is from its place, as a share of the box's size. To first order
+    their sum is 1 - IoU. The other two are those of the axis.
+    """
+    sizes, yaw = boxes[:, 3:6], boxes[:, 6]
+    cos, sin = np.cos(yaw), np.sin(yaw)
+    goal = np.column_stack(
+        [boxes[:, :3] - centres, np.log(sizes), np.cos(2 * yaw), np.sin(2 * yaw)]
+    )
+    units = np.maximum(sizes, SMALLEST_UNIT)
+    faces = kernels.zeros((len(boxes), 8, 8), boxes.dtype, boxes)  # from a code's error to these
+    for side, sign in enumerate((1, -1)):
+        faces[:, 0, side], faces[:, 1, side] = cos / units[:, 0], sin / units[:, 0]
+        faces[:, 0, 2 + side], faces[:, 1, 2 + side] = -sin / units[:, 1], cos / units[:, 1]
+        faces[:, 2, 4 + side] = 1 / units[:, 2]
+        for axis in range(3):
+            faces[:, 3 + axis, 2 * axis + side] = sign * sizes[:, axis] / units[:, axis] / 2
+        faces[:, 6 + side, 6 + side] = AXIS_WEIGHT * sizes[:, 0] / units[:, 0]
+    shape, ahead = ops.split_channels(coded, (8, 2))
+    error = (shape - goal).reshape((len(boxes), 1, 8)) @ Tensor(faces)
+    return error.reshape((len(boxes), 8)), (ahead * np.column_stack([cos, sin])).sum(axis=1)
