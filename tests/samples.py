@@ -20,6 +20,23 @@ SMALL_MODEL = [
 ]
 # Small enough to run one GPU thread at a time.
 TINY_MODEL = [*SMALL_MODEL, "dataset.range=[4,-6.4,-3,16.8,6.4,1]", "model.neck.layers=[1,1]"]
+_ANY_MODEL = [*SMALL_MODEL[:3], "model.head.score_threshold=0.005", "train.validations=1"]
+SMALL = {
+    "voxelnet": SMALL_MODEL,
+    "pointpillars": [
+        *_ANY_MODEL,
+        "model=pointpillars",
+        "dataset.voxel_size=[0.4,0.4,4]",
+        "model.encoder.channels=8",
+        "model.neck={channels:[16,16],layers:[2,1],up_channels:[8,8]}",
+    ],
+    "compact": [
+        *_ANY_MODEL,
+        "model=compact",
+        "model.backbone={channels:[8,16],layers:[1,1]}",
+        "model.neck={channels:[16,16],layers:[1,1]}",
+    ],
+}
 SMALL_RUN = [*SMALL_MODEL, "dataset.val_frames=2"]
 # A camera 0.3 m ahead of the LiDAR and 0.1 m below it.
 CALIBRATION = """\

@@ -1,14 +1,17 @@
 """Random changes to a training frame."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pointsparse.data.frame import Frame
 from pointsparse.data.pasting import ObjectBank
 from pointsparse.errors import fraction, is_count, numbers, require
-from pointsparse.geometry.boxes import rotate_z, wrap_angle
+from pointsparse.geometry.boxes import points_in_boxes, rotate_z, wrap_angle
+
+PATCH = 5.0  # metres
+CONTEXT = np.array([0, 0, 0, 2, 2, 100, 0])  # added to a box, it covers what is always kept
 
 
 @dataclass
@@ -17,6 +20,7 @@ class Augmentation:
     clutter: dict[str, int] = field(default_factory=dict)  # likewise, of classes not to be detected
     occlusion: bool = False  # whether pasted objects hide what is behind them, and are hidden
     stretch: float = 0.0  # with occlusion: the standard deviation of the log of each pasted size
+    background: float = 1.0  # the share that is kept of the patches away from objects
     lift: float = 0.0  # the standard deviation of a shift in z, in metres
     flip: float = 0.5  # the chance of mirroring y
     rotation: float = math.pi / 4  # the largest turn about z, in radians
@@ -26,6 +30,7 @@ class Augmentation:
         for key, totals in ("paste", self.paste), ("clutter", self.clutter):
             for name, total in totals.items():
                 require(is_count(total, 0), f"augment.{key}.{name}", total, "0 or more")
+        fraction("augment.background", self.background)
         fraction("augment.stretch", self.stretch)
         require(0 <= self.lift < math.inf, "augment.lift", self.lift, "0 or more")
         fraction("augment.flip", self.flip)
@@ -40,6 +45,8 @@ class Augmentation:
                 if self.occlusion
                 else bank.paste(frame, rng)
             )
+        if self.background < 1:
+            frame = _thin_background(frame, self.background, rng)
         # Shuffled, since a voxel may keep only its first few points.
         points = frame.points.take(rng.permutation(len(frame.points)), axis=0)
         boxes = frame.boxes.copy()
@@ -58,3 +65,14 @@ class Augmentation:
             points[:, 2] += lift
             boxes[:, 2] += lift
         return Frame(frame.id, points, boxes, frame.labels)
+
+
+def _thin_background(frame: Frame, share: float, rng: np.random.Generator) -> Frame:
+    """A sparse network's step then costs less, and cut-off walls are new things to reject."""
+    kept = rng.random((64, 64)) < share
+    with np.errstate(invalid="ignore"):
+        x, y = (
+            np.floor(frame.points[:, a] / PATCH + rng.random()).astype(int) & 63 for a in (0, 1)
+        )
+    near = points_in_boxes(frame.points, frame.boxes + CONTEXT).any(axis=0)
+    return replace(frame, points=frame.points.compress(near | kept[x, y], axis=0))

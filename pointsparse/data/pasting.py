@@ -100,11 +100,11 @@ class ObjectBank:
 
     def _draw(self, name: str, rng: np.random.Generator) -> tuple[Array, Array]:
         chances = self._cumulative_chances[name]
-        return self.objects[name][np.searchsorted(chances, rng.random() * chances[-1])]
+        return self.objects[name][int(np.searchsorted(chances, rng.random() * chances[-1]))]
 
     @cached_property
     def _cumulative_chances(self) -> dict[str, Array]:
-        """Boxes of one size are one object in many frames. It must not crowd out those seen once."""
+        """Boxes of one size are one object in many frames. It must not crowd out the rest."""
         chances = {}
         for name, stored in self.objects.items():
             sizes = np.reshape([box[3:6].round(3) for box, _ in stored], (-1, 3))

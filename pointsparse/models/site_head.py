@@ -27,8 +27,9 @@ from pointsparse.sparse.tensor import SparseTensor
 PRIOR = 0.05  # the score that every site starts with
 VOICES = 8  # an object with more sites than this weighs no more in the class loss
 FEWEST_OBJECTS = 4  # a frame's loss is divided by its objects, or by this
-WEIGHTS = {"class": 1.0, "box": 1.0, "direction": 0.2, "fit": 0.5}
+WEIGHTS = {"class": 1.0, "box": 2.0, "direction": 0.2, "fit": 0.5}
 SMOOTH_L1_BETA = 0.02
+LEAST_MERIT, MERIT_POWER = 0.1, 3
 AGREEING_IOU = 0.3  # bird's-eye, of the boxes that are averaged
 VOTE_POWER = 4
 CANDIDATES_PER_BOX = 8
@@ -104,7 +105,8 @@ class SiteHead(nn.Module):
         every_box = targets.boxes.reshape(-1, 7)
         order, ascending = kernels.sort_keys(objects)
         sites, objects = sites[order], ascending
-        voices = np.diff(kernels.run_bounds(objects, len(every_box)))[objects].astype(np.float32)
+        bounds = kernels.run_bounds(objects, len(every_box))
+        voices = np.diff(bounds)[objects].astype(np.float32)
         class_weights = targets.weights[samples] / VOICES
         weights = targets.weights[samples[sites]] / voices
         class_weights[sites] *= np.sqrt(VOICES / voices)
@@ -121,10 +123,11 @@ class SiteHead(nn.Module):
         found = coding.decode(coding.placed(coded.array, centres[sites]))
         overlap = ious(found, every_box)[1][kernels.arange(len(sites), sites), objects]
         goal = np.clip(2 * overlap - 0.5, 0, 1).astype(np.float32)[:, None]
+        favour = _favour(overlap, objects, bounds) * targets.weights[samples[sites]]
         focal = sigmoid_focal_loss(logits, is_class, alpha=0.5, gamma=1.0) * 2
         terms = {
             "class": focal * class_weights[:, None],
-            "box": smooth_l1(errors, SMOOTH_L1_BETA) * weights[:, None],
+            "box": smooth_l1(errors, SMOOTH_L1_BETA) * favour[:, None],
             "direction": ops.softplus(-agreement) * weights,
             "fit": (ops.softplus(fit) - fit * goal) * weights[:, None],
         }
@@ -180,6 +183,14 @@ class SiteHead(nn.Module):
         origin, size = (kernels.beside(v, x) for v in (self.lattice.origin, self.lattice.size))
         centres: Array = (origin + steps * size).astype(np.float32)
         return centres
+
+
+def _favour(overlap: Array, objects: Array, bounds: Array) -> Array:
+    """Each site's share of its object's box loss. Those that fit best get the most."""
+    merit = (overlap[:, None] + LEAST_MERIT) ** MERIT_POWER
+    totals = kernels.sum_groups(merit, kernels.arange(len(merit), merit), bounds)
+    shares: Array = (merit / totals[objects])[:, 0].astype(np.float32)
+    return shares
 
 
 def _average(votes: Array, scores: Array, agree: Array) -> Array:

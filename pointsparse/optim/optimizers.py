@@ -120,7 +120,7 @@ class Muon(AdamW):
 
 
 def _evened(matrix: Array, size: float) -> Array:
-    """`matrix` with singular values near `size`, by Newton-Schulz steps on its small Gram matrix."""
+    """`matrix` with singular values near `size`, by Newton-Schulz steps on its Gram matrix."""
     if len(matrix) < matrix.shape[1]:
         return _evened(matrix.T, size).T
     a, b, c = NEWTON_SCHULZ

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -36,3 +38,11 @@ def test_auto_says_in_one_line_that_it_uses_the_cpu(cli, small_run):
     auto, cpu = (cli("detect", *keys, *more).out.splitlines() for more in ([], ["device=cpu"]))
     assert auto[0] == "No usable GPU, so using the CPU: the tests hide the GPUs."
     assert len(auto) == len(cpu) + 1
+
+
+def test_the_gpu_report_fails_without_a_gpu_and_says_why():
+    script = Path(__file__).resolve().parents[2] / "benchmarks/gpu_report.py"
+    assert subprocess.run([sys.executable, script, "--output", "out"]).returncode == 1
+    report = Path("out/report.md").read_text()
+    assert "## doctor: failed" in report
+    assert "GPU     missing" in report

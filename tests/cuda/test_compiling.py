@@ -44,8 +44,9 @@ def test_every_kernel_compiles_cleanly(arch):
 
 
 def test_every_kernel_has_a_namesake_with_the_same_arguments():
-    shared = [f.__wrapped__ for f in vars(kernels).values() if hasattr(f, "__wrapped__")]
-    shared = [function for function in shared if function.__name__ != "points_in_boxes"]
+    shared = [
+        f.__wrapped__ for f in vars(kernels).values() if inspect.isfunction(f) and f.__closure__
+    ]
     assert len(shared) > 35
     for function in shared:
         module = importlib.import_module(function.__module__.replace(".cpu.", ".cuda."))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from samples import TINY_MODEL, make_detector, simulated_frame
+from samples import SMALL, TINY_MODEL, make_detector, simulated_frame
 
 import pointsparse as ps
 from pointsparse.geometry.boxes import ious
@@ -114,8 +114,12 @@ def test_devices_never_mix_silently():
         ps.nn.Linear(2, 2).set_precision("bf16")(here)
 
 
-def train_one_step(device, precision="float32", optimizer=ps.optim.AdamW):
-    detector = make_detector(*TINY_MODEL)
+def tiny(model):
+    return make_detector(*SMALL[model], *TINY_MODEL[len(SMALL["voxelnet"]) :])
+
+
+def train_one_step(device, precision="float32", optimizer=ps.optim.AdamW, model="voxelnet"):
+    detector = tiny(model)
     optimizer = optimizer(detector.parameters(), lr=1e-3)
     detector.to(device).set_precision(precision)
     terms = detector.loss([simulated_frame(1), simulated_frame(2)])
@@ -132,10 +136,13 @@ def relative_error(ours, expected):
     return np.linalg.norm(ours - expected) / np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize("optimizer", [ps.optim.AdamW, ps.optim.SGD])
-def test_a_training_step_matches_the_cpu(optimizer):
+@pytest.mark.parametrize(
+    ("model", "optimizer"),
+    [("voxelnet", ps.optim.AdamW), ("pointpillars", ps.optim.SGD), ("compact", ps.optim.Muon)],
+)
+def test_a_training_step_matches_the_cpu(model, optimizer):
     (terms, gradients, state), ours = (
-        train_one_step(d, optimizer=optimizer) for d in ("cpu", "cuda")
+        train_one_step(d, "float32", optimizer, model) for d in ("cpu", "cuda")
     )
     assert min(terms.values()) > 0
     assert ours[0] == pytest.approx(terms, rel=1e-5)
@@ -176,6 +183,16 @@ def test_inference_matches_the_cpu(rng):
     boxes = np.float64(resumed.boxes)
     overlaps = ious(*[ps.tensor(boxes, device="cuda").array] * 2)
     np.testing.assert_allclose(overlaps[1].get(), ious(boxes, boxes)[1], atol=1e-9)
+
+
+@pytest.mark.parametrize("model", ["pointpillars", "compact"])
+def test_the_other_models_find_the_same_boxes(model):
+    detector, points = tiny(model).eval(), simulated_frame(1).points
+    detector.encoder.max_voxels = 300
+    expected, ours = (detector.to(device).detect(points) for device in ("cpu", "cuda"))
+    assert ours.labels[:3] == expected.labels[:3]
+    np.testing.assert_allclose(ours.boxes[:3], expected.boxes[:3], atol=1e-3)
+    assert not len(detector.detect(points, score_threshold=1))
 
 
 def test_only_counts_and_the_boxes_come_back_to_the_host(standin):

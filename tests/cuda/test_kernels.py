@@ -172,6 +172,7 @@ def test_groups(count, groups, dtype, same, rng):
     same(lambda *args: kernels.add_at(args[0], args[1:], (count, 3)), rows, order)
     rows[5::50], rows[7::60] = np.nan, -np.inf
     same(kernels.argmax_groups, rows, order, bounds)
+    same(kernels.max_groups, rows, order, bounds)
     with np.errstate(all="ignore"):
         same(kernels.softmax_runs, rows * 30, bounds)
 

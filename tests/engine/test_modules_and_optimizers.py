@@ -90,3 +90,27 @@ def test_one_cycle_has_the_published_corners(progress, lr, momentum):
     optimizer = ps.optim.AdamW([])
     ps.optim.OneCycle(3e-3).apply(optimizer, progress)
     assert (optimizer.lr, optimizer.momentum) == pytest.approx((lr, momentum))
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 20), (16, 40)])
+def test_muon_steps_along_the_gradient_with_even_singular_values(shape, rng):
+    gradient = rng.standard_normal(shape) * np.geomspace(1, 5, shape[-1])
+    weights = [ps.nn.Parameter(np.zeros(each)) for each in (shape, (4,), (4,))]
+    for weight, slope in zip(weights, (gradient, np.arange(4.0), np.arange(4.0)), strict=True):
+        weight.grad = ps.tensor(slope)
+    ps.optim.Muon(weights[:2], lr=0.1).step()
+    ps.optim.AdamW(weights[2:], lr=0.1).step()
+    np.testing.assert_array_equal(weights[1].numpy(), weights[2].numpy())
+    left, _, right = np.linalg.svd(gradient.reshape(-1, shape[-1]), full_matrices=False)
+    step = -weights[0].numpy().reshape(-1, shape[-1])
+    in_its_basis = left.T @ step @ right.T / (0.1 * 0.2 * np.sqrt(max(step.shape)))
+    np.testing.assert_allclose(in_its_basis, np.diag(in_its_basis.diagonal()), atol=1e-8)
+    np.testing.assert_allclose(in_its_basis.diagonal(), 1, atol=0.35)
+
+
+def test_muon_leaves_a_weight_with_a_zero_or_low_rank_gradient_finite():
+    for gradient in np.zeros((32, 32), np.float32), np.ones((32, 32), np.float32) * 1e15:
+        weight = ps.nn.Parameter(np.zeros((32, 32), np.float32))
+        weight.grad = ps.tensor(gradient)
+        ps.optim.Muon([weight], lr=0.1).step()
+        assert abs(weight.numpy()).max() < 0.1
