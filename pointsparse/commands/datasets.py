@@ -71,15 +71,12 @@ class DatasetSettings:
         self, augment: Augmentation, own: Dataset, held_out: Dataset | None
     ) -> ObjectBank | None:
         """The objects to paste into frames of `own`, less any that `held_out` has too."""
-        totals = {name: count for name, count in augment.paste.items() if name in self.classes}
-        totals |= {
-            name: count for name, count in augment.clutter.items() if name not in self.classes
-        }
-        totals = {name: count for name, count in totals.items() if count}
+        totals = {name: n for name, n in augment.paste.items() if n and name in self.classes}
         if not totals:
             if self.objects is not None:
                 raise InputError("dataset.objects would go unused; add, say, augment.paste.Car=15")
             return None
+        totals |= {name: n for name, n in augment.clutter.items() if n and name not in self.classes}
         others = [] if self.objects is None else [KittiDataset(self.objects, "train", self.classes)]
         unseen = _frames([held_out] if held_out is not None and others else [])
         bank = ObjectBank(_frames([own, *others]), totals, (frame.boxes for frame in unseen))

@@ -12,7 +12,7 @@ COMMANDS = {
     "visualize": ("tools/visualize.py", "look at activations and boxes"),
     "import-checkpoint": ("tools/import_checkpoint.py", "convert OpenPCDet's weights"),
     "doctor": ("tools/doctor.py", "check the CPU, GPU, Open3D and MPI"),
-    "benchmark": ("tools/benchmark.py", "time the kernels on this machine"),
+    "benchmark": ("tools/benchmark.py", "time the kernels"),
 }
 
 

@@ -144,6 +144,9 @@ def _refuse_unused(request: Request[Settings]) -> None:
     strays = [
         f"{key}.{name}" for key, table in tables.items() for name in table if name not in classes
     ]
+    request.refuse([f"augment.clutter.{name}" for name in classes], "is in dataset.classes")
+    if not settings.augment.occlusion:
+        request.refuse(["augment.stretch"], "needs augment.occlusion=true")
     request.refuse(strays, f"is for a class that is not in dataset.classes, {classes}")
 
 
@@ -192,7 +195,8 @@ def _next_commands(
     settings: Settings, folder: Path, val_set: Dataset, spelling: Spelling
 ) -> list[str]:
     data, usual = asdict(settings.dataset), asdict(DatasetSettings())
-    keys = ("root", "split", "seed", "val_frames", "view_degrees")
+    simulated = settings.dataset.kind == "simulated"
+    keys = ("split", "seed", "val_frames", "view_degrees") if simulated else ("root", "split")
     choice = [f"dataset.{key}={data[key]}" for key in keys if data[key] != usual[key]]
     choice += [f"eval.iou.{name}={limit}" for name, limit in settings.eval.iou.items()]
     checkpoint = f"checkpoint={folder / LAST}"

@@ -4,6 +4,7 @@ import functools
 import importlib
 import os
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ T = TypeVar("T")
 # Where MPICH and Intel MPI, Open MPI, and Slurm's srun put the size of the job that they start.
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 LOCAL_RANK_VARIABLES = ("MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID")
+SPIN_SECONDS, NAP_SECONDS = 2e-4, 1e-5
 INSTALL_MPI = "install pointsparse's extra mpi, or mpi4py beside a cluster's own MPI"
 
 
@@ -80,7 +82,10 @@ class _MpiRanks(Ranks):
             return self._nccl.sum(array)
         mine = kernels.contiguous(kernels.move(array, "cpu"))
         total = np.empty_like(mine)
-        self._world.Allreduce(mine, total)
+        exchange, impatient = self._world.Iallreduce(mine, total), time.monotonic() + SPIN_SECONDS
+        while not exchange.Test():  # MPI's own wait would spin on the core that the loader needs
+            if time.monotonic() > impatient:
+                time.sleep(NAP_SECONDS)
         return kernels.beside(total, array)
 
     def use_nccl(self) -> None:

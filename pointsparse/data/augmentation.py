@@ -7,6 +7,7 @@ import numpy as np
 
 from pointsparse.data.frame import Frame
 from pointsparse.data.pasting import ObjectBank
+from pointsparse.data.pasting_in_view import paste_in_view
 from pointsparse.errors import fraction, is_count, numbers, require
 from pointsparse.geometry.boxes import points_in_boxes, rotate_z, wrap_angle
 
@@ -39,12 +40,10 @@ class Augmentation:
         require(0 < low <= high, "augment.scale", self.scale, "[low, high], above 0")
 
     def apply(self, frame: Frame, bank: ObjectBank | None, rng: np.random.Generator) -> Frame:
-        if bank is not None:
-            frame = (
-                bank.paste_in_view(frame, rng, self.stretch)
-                if self.occlusion
-                else bank.paste(frame, rng)
-            )
+        if bank is not None and self.occlusion:
+            frame = paste_in_view(bank, frame, self.stretch, rng)
+        elif bank is not None:
+            frame = bank.paste(frame, rng)
         if self.background < 1:
             frame = _thin_background(frame, self.background, rng)
         # Shuffled, since a voxel may keep only its first few points.

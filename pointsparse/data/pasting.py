@@ -6,18 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pointsparse import kernels
 from pointsparse.data.frame import Frame
-from pointsparse.geometry.boxes import ious, points_in_boxes, rotate_z
+from pointsparse.geometry.boxes import ious, points_in_boxes
 from pointsparse.kernels import Array
 
 MIN_POINTS = 5
 GROUND_CELL = 2.0  # metres
 GROUND_NEIGHBOURS = 8
-GROUND_SAMPLING = 4  # one point in so many is enough for a first estimate
-TRIES = 3  # candidates for each object that is wanted in view
-MOST_TRIES = 2000
-TURN = 0.1  # radians, one standard deviation
 
 
 class ObjectBank:
@@ -56,7 +51,7 @@ class ObjectBank:
             if free[index]:
                 free[index + 1 :] &= ~collisions[index, index + 1 :]
         pasted = candidates[free]
-        lifts = _lifts_to_ground(frame.points, pasted)
+        lifts = lifts_to_ground(frame.points, pasted)
         pasted[:, 2] += lifts
         points = [frame.points[~points_in_boxes(frame.points, pasted).any(axis=0)]]
         for cloud, lift in zip(itertools.compress(clouds, free), lifts, strict=True):
@@ -64,41 +59,8 @@ class ObjectBank:
         labels = np.concatenate([frame.labels, np.array(names)[free]])
         return Frame(frame.id, np.vstack(points), np.vstack([frame.boxes, pasted]), labels)
 
-    def paste_in_view(self, frame: Frame, rng: np.random.Generator, stretch: float) -> Frame:
-        """Objects stand on free ground where the sensor can see them, and cast shadows."""
-        names = list(self.objects)
-        wanted = np.array([self.totals[name] - (frame.labels == name).sum() for name in names])
-        tries = np.minimum(TRIES * wanted.clip(0), [len(self.objects[name]) for name in names])
-        kinds = rng.permutation(np.repeat(np.arange(len(names)), tries))[:MOST_TRIES]
-        if not len(kinds):
-            return frame
-        stored, clouds = zip(*(self._draw(names[kind], rng) for kind in kinds), strict=True)
-        boxes, sizes = _vary(np.array(stored), stretch, rng), list(map(len, clouds))
-        mirrors, turns = rng.choice((-1, 1), len(boxes)), rng.normal(0, TURN, len(boxes))
-        boxes[:, [1, 6]] *= mirrors[:, None]
-        boxes = rotate_z(boxes, turns)  # about the sensor, so that each shows it the same side
-        boxes[:, 6] += turns
-        boxes[:, 2] += _lifts_to_ground(frame.points[::GROUND_SAMPLING], boxes)
-        bounds = np.cumsum([0, *sizes])
-        points = kernels.carry_points(
-            np.concatenate(clouds), bounds, np.array(stored), boxes, mirrors
-        )
-
-        collisions = ious(boxes, np.vstack([boxes, frame.boxes]))[0] > 0
-        kinds[collisions[:, len(boxes) :].any(axis=1)] = len(names)  # of which none are wanted
-        candidates = (points, bounds, boxes, kinds, np.append(wanted, 0))
-        standing, scene, seen = kernels.stand_objects(
-            frame.points, *candidates, collisions[:, : len(boxes)].copy()
-        )
-        pasted = Frame(
-            frame.id,
-            np.vstack([frame.points.compress(scene, axis=0), points.compress(seen, axis=0)]),
-            np.vstack([frame.boxes, boxes[standing]]),
-            np.concatenate([frame.labels, np.array(names)[kinds[standing]]]),
-        )
-        return pasted.keep_objects(pasted.point_counts() > 0)
-
-    def _draw(self, name: str, rng: np.random.Generator) -> tuple[Array, Array]:
+    def draw(self, name: str, rng: np.random.Generator) -> tuple[Array, Array]:
+        """One object's box and points."""
         chances = self._cumulative_chances[name]
         return self.objects[name][int(np.searchsorted(chances, rng.random() * chances[-1]))]
 
@@ -113,16 +75,11 @@ class ObjectBank:
         return chances
 
 
-def _vary(boxes: Array, stretch: float, rng: np.random.Generator) -> Array:
-    boxes[:, 3:6] *= np.exp(rng.normal(0, stretch, (len(boxes), 3)))
-    return boxes
-
-
 def _identity(box: Array) -> bytes:
     return box.round(3).tobytes()
 
 
-def _lifts_to_ground(points: Array, boxes: Array) -> Array:
+def lifts_to_ground(points: Array, boxes: Array) -> Array:
     """How far up each box must move to stand on the ground, estimated from the scan itself.
 
     The lowest point of a 2 m cell is usually ground, and else above it. So take the lower quartile

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pointsparse import kernels
 from pointsparse.geometry.grid import VoxelGrid
 from pointsparse.kernels import Array
 from pointsparse.nn.window import Window
@@ -39,9 +40,10 @@ class Lattice:
 
     def centres(self, cells: Array) -> Array:
         """float32 `[V, 3]`, from `[axes, V]`."""
-        steps = np.zeros((cells.shape[1], 3))
+        origin, size = (kernels.beside(metres, cells) for metres in (self.origin, self.size))
+        steps = kernels.zeros((cells.shape[1], 3), np.float64, cells)
         steps[:, : len(cells)] = cells[::-1].T
-        centres: Array = (self.origin + steps * self.size).astype(np.float32)
+        centres: Array = (origin + steps * size).astype(np.float32)
         return centres
 
     def nearest_cells(self, centres: Array) -> Array:

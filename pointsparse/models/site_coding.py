@@ -41,11 +41,12 @@ def placed(coded: Array, centres: Array) -> Array:
     return moved
 
 
-def decode(placed: Array) -> Array:
-    axis = np.arctan2(placed[:, 7], placed[:, 6]) / 2
-    backwards = placed[:, 8] * np.cos(axis) + placed[:, 9] * np.sin(axis) < 0
-    sizes = np.exp(np.clip(placed[:, 3:6], -MAX_LOG_SIZE, MAX_LOG_SIZE))
-    return np.column_stack([placed[:, :3], sizes, wrap_angle(axis + np.pi * backwards)])
+def decode(codes: Array) -> Array:
+    """Boxes, from `placed` codes."""
+    axis = np.arctan2(codes[:, 7], codes[:, 6]) / 2
+    backwards = codes[:, 8] * np.cos(axis) + codes[:, 9] * np.sin(axis) < 0
+    sizes = np.exp(np.clip(codes[:, 3:6], -MAX_LOG_SIZE, MAX_LOG_SIZE))
+    return np.column_stack([codes[:, :3], sizes, wrap_angle(axis + np.pi * backwards)])
 
 
 def errors(coded: Tensor, centres: Array, boxes: Array) -> tuple[Tensor, Tensor]:

@@ -73,6 +73,8 @@ class Optimizer:
 class AdamW(Optimizer):
     """Adam with decoupled weight decay (Loshchilov and Hutter, 2019). `momentum` is beta1."""
 
+    _SLOTS = ("mean", "square")
+
     def __init__(
         self,
         parameters: Parameters,
@@ -81,7 +83,7 @@ class AdamW(Optimizer):
         epsilon: float = 1e-8,
         weight_decay: float = 0.01,
     ) -> None:
-        super().__init__(parameters, ("mean", "square"), lr, betas[0], weight_decay)
+        super().__init__(parameters, self._SLOTS, lr, betas[0], weight_decay)
         self.beta2, self.epsilon = betas[1], epsilon
 
     def _update(self, weight: Array, gradient: Array, slots: list[Array], step: int) -> None:
@@ -106,6 +108,8 @@ class Muon(AdamW):
     The step is scaled to the usual size of AdamW's, which updates all that is not such a matrix.
     """
 
+    _SLOTS = ("momentum", "square")  # a matrix's is a sum, so AdamW must not take it for its mean
+
     def _update(self, weight: Array, gradient: Array, slots: list[Array], step: int) -> None:
         shape = (math.prod(weight.shape[:-1]), weight.shape[-1]) if weight.ndim > 1 else (1, 1)
         if min(shape) < NARROWEST_MATRIX:
@@ -126,7 +130,7 @@ def _evened(matrix: Array, size: float) -> Array:
     a, b, c = NEWTON_SCHULZ
     with kernels.one_blas_thread():
         gram = matrix.T @ matrix
-        bound = np.sqrt(np.square(gram, dtype=np.float64).sum()).astype(gram.dtype) + 1e-30
+        bound = np.sqrt(np.square(gram.astype(np.float64)).sum()).astype(gram.dtype) + 1e-30
         identity = kernels.beside(np.eye(len(gram), dtype=gram.dtype), gram)
         gram, product = gram / bound + GRAM_FLOOR * identity, identity * (size / np.sqrt(bound))
         for _ in range(NEWTON_SCHULZ_STEPS):

@@ -51,6 +51,8 @@ def test_each_script_answers_help_with_examples(name):
         ("train dataset=kitti dataset.val_frames=5", "is for dataset=simulated"),
         ("train init=~runs/a", "~runs/a: not a checkpoint"),
         ("eval results=a labels=b dataset.split=val", "dataset.split has no effect"),
+        ("train augment.stretch=0.1", "needs augment.occlusion=true"),
+        ("train augment.clutter.Car=1", "augment.clutter.Car is in dataset.classes"),
         ("train augment.flip=2", "augment.flip"),
         ("train eval.iou.Bus=0.5", "eval.iou"),
         ("train recipe=slow", "recipe must be full or quick"),

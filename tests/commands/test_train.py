@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import numpy as np
 import pytest
 import yaml
 from safetensors.numpy import load_file
-from samples import SMALL_MODEL, SMALL_RUN, write_kitti
+from samples import SMALL, SMALL_MODEL, SMALL_RUN, write_kitti
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import pointsparse as ps
@@ -60,7 +61,7 @@ def test_checkpoints_are_the_same_bytes_on_one_thread_and_two(cli, two_threads):
     assert last("a").read_bytes() == last("b").read_bytes() != last("c").read_bytes()
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+@pytest.mark.parametrize("optimizer", ["adamw", "muon", "sgd"])
 def test_a_resumed_run_equals_an_unbroken_one(optimizer, cli, kitti, monkeypatch):
     keys = [*SMALL_MODEL, "dataset=kitti", f"dataset.root={kitti}", f"train.optimizer={optimizer}"]
     keys += ["train.steps=7", "train.save_every=2", "train.validations=3"]
@@ -93,6 +94,7 @@ def test_resume_may_lengthen_a_run_but_not_change_its_model(cli, small_run):
         "model.neck.layers=[1,1]",
         "dataset.classes=[Car]",
         "train.optimizer=sgd",
+        "train.optimizer=muon",
     ):
         assert "init=" in cli("train", f"resume={small_run}", key, fails=True).err
 
@@ -144,6 +146,27 @@ def test_each_recipe_trains_on_empty_unlabelled_and_non_finite_frames(recipe, cl
     cli("train", *data, f"recipe={recipe}", "train.epochs=1", "train.batch_size=1", "output=run")
     assert steps_done("run") == 3
     assert "kitti" in json.loads(Path("run/metrics.json").read_text())
+
+
+def test_compacts_kitti_recipe_pastes_in_view_and_repeats_on_any_threads(cli, kitti, two_threads):
+    keys = (
+        *SMALL["compact"],
+        "dataset=kitti",
+        f"dataset.root={kitti}",
+        "train.steps=3",
+        "device=cpu",
+    )
+    keys += "dataset.classes=[Car]", "augment.clutter={Cyclist:2}"
+    runs = {
+        "a": "threads=1",
+        "b": "threads=2",
+        "c": "augment.occlusion=false",
+        "d": "augment.paste={}",
+    }
+    said = {name: cli("train", *keys, key, f"output={name}").out for name, key in runs.items()}
+    assert re.match(r"Objects to paste: [1-9]\d* Car, 0 Van, 0 Misc, [1-9]\d* Cyclist", said["a"])
+    assert "Objects to paste" not in said["d"]
+    assert last("a").read_bytes() == last("b").read_bytes() != last("c").read_bytes()
 
 
 def test_objects_of_val_frames_are_never_pasted(cli, kitti):

@@ -7,7 +7,7 @@ import pytest
 from samples import SMALL, make_detector, simulated_frame
 
 import pointsparse as ps
-from pointsparse.models import site_head
+from pointsparse.models import site_loss
 from pointsparse.models.attribution import contributions
 from pointsparse.models.encoders import MeanEncoder
 
@@ -26,7 +26,7 @@ def test_gradients_of_the_whole_loss_match_finite_differences(model, rng, monkey
     frames = [simulated_frame(1), simulated_frame(2)]
 
     # No gradient is meant to pass through the overlaps that set compact's goals and weights.
-    monkeypatch.setattr(site_head, "ious", lambda a, b: (None, np.full((len(a), len(b)), 0.6)))
+    monkeypatch.setattr(site_loss, "ious", lambda a, b: (None, np.full((len(a), len(b)), 0.6)))
 
     def loss():
         return sum(detector.loss(frames).values())

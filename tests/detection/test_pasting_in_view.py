@@ -4,6 +4,7 @@ import pytest
 from pointsparse.data.augmentation import Augmentation
 from pointsparse.data.frame import Frame
 from pointsparse.data.pasting import ObjectBank
+from pointsparse.data.pasting_in_view import paste_in_view
 from pointsparse.geometry.boxes import ious, points_in_boxes
 
 GROUND = -1.7
@@ -37,7 +38,7 @@ def bank():
 
 def test_an_object_stands_on_the_ground_and_casts_a_shadow(bank, draws):
     before = scene(30, ground=GROUND - 0.15)
-    frame = bank.paste_in_view(before, draws, stretch=0.05)
+    frame = paste_in_view(bank, before, 0.05, draws)
     ((x, y, z, *size, yaw),) = frame.boxes
     assert z - size[2] / 2 == pytest.approx(GROUND - 0.15, abs=0.01)
     assert (np.hypot(x, y), yaw) == pytest.approx((16.95, np.arctan2(y, x)))
@@ -58,26 +59,26 @@ def test_an_object_stands_on_the_ground_and_casts_a_shadow(bank, draws):
 
 @pytest.mark.parametrize("wall", [10, 17])
 def test_nothing_is_pasted_behind_a_wall_or_in_one(wall, bank, draws):
-    frame = bank.paste_in_view(scene(wall), draws, stretch=0)
+    frame = paste_in_view(bank, scene(wall), 0, draws)
     assert not len(frame.boxes)
     np.testing.assert_array_equal(frame.points, scan(wall))
 
 
 def test_a_low_wall_hides_the_lower_points(bank, draws):
-    car = bank.paste_in_view(scene(12, height=0.7), draws, stretch=0).points
+    car = paste_in_view(bank, scene(12, height=0.7), 0, draws).points
     assert 0.25 < car[car[:, 3] == 1, 2].min() - GROUND < 0.6
 
 
 def test_labelled_objects_are_not_overlapped_and_empty_scans_are_filled(bank, draws):
     van = np.array([[17, 0, -1, 4, 30, 2, 0.0]])
     taken = Frame("a", np.float32([[17, 0, -1, 0], [np.nan] * 4]), van, np.array(["Van"]))
-    assert bank.paste_in_view(taken, draws, stretch=0).labels.tolist() == ["Van"]
+    assert paste_in_view(bank, taken, 0, draws).labels.tolist() == ["Van"]
     bare = Frame("b", taken.points[:0], van[:0], taken.labels[:0])
-    assert ious(bank.paste_in_view(bare, draws, stretch=0).boxes, van)[0].all()
+    assert ious(paste_in_view(bank, bare, 0, draws).boxes, van)[0].all()
 
 
 def test_thinning_keeps_the_objects_and_lifting_moves_them_with_their_points(bank, rng):
-    frame = bank.paste_in_view(scene(), rng, stretch=0)
+    frame = paste_in_view(bank, scene(), 0, rng)
     thinned = Augmentation(background=0, lift=0.5, rotation=0, scale=[1, 1]).apply(frame, None, rng)
     assert thinned.point_counts() == frame.point_counts()
     assert thinned.boxes[0, 2] != frame.boxes[0, 2]

@@ -45,9 +45,10 @@ def stand_objects(
     boxes: Array,
     kinds: Array,
     wanted: Array,
+    free: Array,
     collisions: Array,
 ) -> tuple[Array, Array, Array]:
-    """Try each candidate in turn, until `wanted[kind]` of each kind stand in the `scene`.
+    """Try each `free` candidate in turn, until `wanted[kind]` of each kind stand in the `scene`.
 
     Candidate c has `points[bounds[c]:bounds[c + 1]]`, and `boxes[c]`, which stands roughly on the
     ground. Both are moved onto the ground measured there. Returns which candidates stand, and which
@@ -65,7 +66,7 @@ def stand_objects(
     pixels, depths = np.zeros(len(points), np.int32), np.zeros(len(points), np.float32)
     xs, ys, around = scene[:, 0].copy(), scene[:, 1].copy(), np.empty((len(scene), 2), np.float32)
     for c in range(len(boxes)):
-        if wanted[kinds[c]] <= 0 or (standing & collisions[c]).any():
+        if not free[c] or wanted[kinds[c]] <= 0 or (standing & collisions[c]).any():
             continue
         bottom = boxes[c, 2] - boxes[c, 5] / 2
         ground = _free_ground(xs, ys, scene, boxes[c], around)
