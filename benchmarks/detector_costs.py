@@ -3,6 +3,7 @@
     python benchmarks/detector_costs.py data/kitti
 
 It uses the full recipe's networks with their starting weights. Memory is read from Linux's /proc.
+If the folder has 360-degree scans under whole/, the trained compact model is timed on those first.
 """
 
 import argparse
@@ -21,9 +22,11 @@ import pointsparse as ps
 from pointsparse.commands import train
 from pointsparse.commands.config import read_request
 from pointsparse.data.kitti.dataset import KittiDataset
+from pointsparse.data.sensor import Sensor
 from pointsparse.models.checkpoint import Checkpoint
 
-DETECT = Path(__file__).resolve().parents[1] / "tools/detect.py"
+CHECKOUT = Path(__file__).resolve().parents[1]
+DETECT, WEIGHTS = CHECKOUT / "tools/detect.py", CHECKOUT / "weights/kitti-compact.safetensors"
 
 
 def megabytes(field):
@@ -82,6 +85,24 @@ def one_size(checkpoint, dataset, count):
     print(f"  {count:,} points, {voxels:,} voxels: {milliseconds:.0f} ms, {peak:.0f} MB")
 
 
+def all_round(root):
+    """compact's trained weights on a square range, and whole scans beside their crops."""
+    trained, scans = ps.load(WEIGHTS, "cpu"), sorted(root.glob("whole/*.bin"))
+    dataset = KittiDataset(root, "trainval", trained.classes)
+    reach = {"range": [-80, -80, -3, 80, 80, 1]}
+    detector = ps.Detector(Sensor(**trained.sensor.settings() | reach), trained.settings).eval()
+    detector.set_state_dict(trained.state_dict())
+    for path in scans:
+        pair = ps.read_points(path), dataset[dataset.ids.index(path.stem)].points
+        times = [[seconds(lambda x=x: detector.detect(x)) for x in pair] for _ in range(12)]
+        whole, crop = 1000 * np.median(times[1:], axis=0)
+        voxels = [len(detector.run({"points": x}, ["voxels"])["voxels"]) for x in pair]
+        print(
+            f"  {path.name}: {voxels[0] / voxels[1]:.1f} times the voxels of its crop take "
+            f"{whole / crop:.1f} times as long, {whole:.0f} ms for {crop:.0f}"
+        )
+
+
 def start_up(checkpoint, dataset):
     with tempfile.TemporaryDirectory() as folder:
         command = [
@@ -110,9 +131,12 @@ def main():
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("root", type=Path, help="a KITTI folder")
-    parser.add_argument("--models", nargs="+", default=["voxelnet", "pointpillars"])
+    parser.add_argument("--models", nargs="*", default=["voxelnet", "pointpillars"])
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
+    if (options.root / "whole").is_dir():
+        print("compact, all round")
+        all_round(options.root)
     for model in options.models:
         print(model, flush=True)
         settings = read_request(

@@ -6,10 +6,12 @@
 Each contender has its own process, so that thread pools and memory peaks stay apart. The peer's
 time is its network alone: its sparse part and scatter, and the fastest of the three dense parts.
 Ours is from points to boxes. No map between sparse sites is kept from one scan to the next.
+The trained compact model takes its turns beside SECOND.
 """
 
 import argparse
 import contextlib
+import functools
 import io
 import json
 import multiprocessing
@@ -23,6 +25,7 @@ from pathlib import Path
 import numpy as np
 
 SETTLE_SECONDS = 0.2  # lets the last contender's idle threads stop spinning
+COMPACT = Path(__file__).resolve().parents[1] / "weights/kitti-compact.safetensors"
 DENSE_PEERS = ("PyTorch", "ONNX Runtime", "OpenVINO")
 
 
@@ -61,11 +64,11 @@ def prepare(model, scan, folder):
         )
 
 
-def pointsparse(model, folder, threads):
+def pointsparse(model, folder, threads, checkpoint=None):
     import pointsparse as ps
 
     ps.set_num_threads(threads)
-    detector = ps.load(folder / "imported.safetensors", "cpu")
+    detector = ps.load(checkpoint or folder / "imported.safetensors", "cpu")
 
     @ps.no_grad()
     def work(scan, watch):
@@ -122,9 +125,11 @@ def open_vino(model, folder, threads):
     return lambda scan, watch: watch.run("dense", lambda: request.infer(share_outputs=True))
 
 
-CONTENDERS = dict(
-    zip(("pointsparse", *DENSE_PEERS), (pointsparse, pytorch, onnx_runtime, open_vino), strict=True)
-)
+CONTENDERS = {
+    "pointsparse": pointsparse,
+    "compact": functools.partial(pointsparse, checkpoint=COMPACT),
+    **dict(zip(DENSE_PEERS, (pytorch, onnx_runtime, open_vino), strict=True)),
+}
 _work = None
 
 
@@ -146,7 +151,8 @@ def measure(model, scans, rounds, threads):
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         with spawn.Pool(1) as pool:
             pool.apply(prepare, (model, scans[0], Path(name)))
-        pools = {contender: stack.enter_context(spawn.Pool(1)) for contender in CONTENDERS}
+        names = [name for name in CONTENDERS if name != "compact" or model == "voxelnet"]
+        pools = {contender: stack.enter_context(spawn.Pool(1)) for contender in names}
         for contender, pool in pools.items():
             pool.apply(start, (contender, model, Path(name), threads))
             for scan in scans[:2]:
@@ -174,6 +180,7 @@ def report(model, seconds, peaks):
     pairs = {"whole": (peer, seconds["pointsparse", "points to boxes"])}
     if ("pointsparse", "backbone") in seconds:
         pairs["sparse backbone"] = seconds["PyTorch", "sparse"], seconds["pointsparse", "backbone"]
+        pairs["compact"] = peer, seconds["compact", "points to boxes"]
     ratios = {name: np.median(theirs) / np.median(ours) for name, (theirs, ours) in pairs.items()}
     for name, (theirs, ours) in pairs.items():
         each = np.median(theirs / ours, axis=0)

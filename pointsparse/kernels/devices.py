@@ -24,7 +24,7 @@ def cupy() -> Any:
 
 
 def on_gpu(array: object) -> bool:
-    return type(array).__module__ == "cupy"
+    return type(array) is not np.ndarray and type(array).__module__ == "cupy"
 
 
 def _library(array: Any) -> Any:

@@ -23,6 +23,7 @@ MAX_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _threads = MAX_THREADS
 # Without OpenMP, Numba aborts the process when two threads launch parallel kernels at once.
 _launch = threading.Lock()
+_caller = threading.local()  # Numba keeps a count for each calling thread, but is slow to tell it
 
 
 def set_num_threads(count: int) -> None:
@@ -62,8 +63,9 @@ def parallel(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def launch(*args: P.args, **kwargs: P.kwargs) -> R:
         with _launch:
-            if numba.get_num_threads() != _threads:  # Numba keeps one count per calling thread
+            if getattr(_caller, "threads", None) != _threads:
                 numba.set_num_threads(_threads)
+                _caller.threads = _threads
             return cast(R, kernel(*args, **kwargs))
 
     return launch

@@ -21,6 +21,7 @@ SIZES_PER_DOUBLING = 4
 SLACK = 1 << 26  # idle bytes that may stay while the pool grows
 
 _idle: defaultdict[int, deque[memoryview]] = defaultdict(deque)
+_in_use: dict[int, tuple[object, int, memoryview]] = {}
 
 
 def empty(shape: Sequence[int], dtype: DTypeLike) -> Array:
@@ -31,7 +32,8 @@ def empty(shape: Sequence[int], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)
     size_class, buffer = _take(math.ceil(math.log2(size) * SIZES_PER_DOUBLING))
     owner = np.frombuffer(buffer, dtype, count)  # the base of every later view
-    weakref.finalize(owner, _idle[size_class].append, buffer).atexit = False
+    watch = weakref.ref(owner, _give_back)
+    _in_use[id(watch)] = watch, size_class, buffer
     return owner.reshape(shape)
 
 
@@ -41,11 +43,17 @@ def zeros(shape: Sequence[int], dtype: DTypeLike) -> Array:
     return array
 
 
+def _give_back(watch: object) -> None:
+    _, size_class, buffer = _in_use.pop(id(watch))
+    _idle[size_class].append(buffer)
+
+
 def _take(wanted: int) -> tuple[int, memoryview]:
     """The smallest idle buffer of up to twice the wanted size, or else a new one."""
     for size_class in range(wanted, wanted + SIZES_PER_DOUBLING + 1):
-        with suppress(IndexError):  # testing first would race with other threads
-            return size_class, _idle[size_class].pop()
+        if idle := _idle[size_class]:
+            with suppress(IndexError):  # another thread may have been quicker
+                return size_class, idle.pop()
     _release(_bytes(wanted))
     raw = np.empty(_bytes(wanted) + 2 * CACHE_LINE, np.uint8)
     return wanted, raw[-raw.ctypes.data % CACHE_LINE :].data
