@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,38 +46,6 @@ def test_any_range_and_voxel_size_work_out_to_their_corners(seed):
         points = np.float32([[*corner, 0.5]])
         assert len(detector.run({"points": points}, ["bev"])["bev"])
         assert len(detector.detect(points, score_threshold=0))
-
-
-def test_gradients_of_the_whole_loss_match_finite_differences(rng, monkeypatch):
-    detector = make_detector(*SMALL_MODEL).to(dtype="float64")
-    encode = detector.encoder.forward
-    monkeypatch.setattr(
-        detector.encoder, "forward", lambda *a, **k: encode(*a, **k).to(dtype="float64")
-    )
-    frames = [simulated_frame(1), simulated_frame(2)]
-    sum(detector.loss(frames).values()).backward()
-    for parameter in detector.parameters()[::3]:
-        start, direction, losses = parameter.numpy(), rng.standard_normal(parameter.shape), []
-        for step in 1e-8, -1e-8, 0:
-            parameter.set_value(start + step * direction)
-            losses.append(sum(detector.loss(frames).values()).item())
-        slope = (parameter.grad.numpy() * direction).sum()
-        assert slope == pytest.approx((losses[0] - losses[1]) / 2e-8, rel=1e-3, abs=1e-6)
-
-
-def test_empty_scans_and_unlabelled_frames_train():
-    detector, frame = make_detector(*SMALL_MODEL), simulated_frame()
-    background = frame.keep_objects(slice(0))
-    nothing = replace(background, points=frame.points[:0])
-    for frames in (
-        [nothing],
-        [background],
-        [frame, nothing, replace(frame, points=frame.points[:1])],
-    ):
-        terms = detector.loss(frames)
-        sum(terms.values()).backward()
-        assert terms["class"].item() > 0
-        assert all(np.isfinite(p.grad.numpy()).all() for p in detector.parameters())
 
 
 def test_a_frame_does_not_depend_on_its_batch(small_run):

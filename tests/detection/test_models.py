@@ -12,7 +12,7 @@ from pointsparse.models.attribution import contributions
 from pointsparse.models.encoders import MeanEncoder
 
 
-@pytest.fixture(params=["pointpillars", "compact"])
+@pytest.fixture(params=list(SMALL))
 def model(request):
     return request.param
 
