@@ -1,6 +1,5 @@
 """The dense tensor, with its arithmetic and shape operations."""
 
-import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +23,6 @@ Partial = Callable[[Array, Any, Any], Array]
 
 DLPACK_CUDA = 2
 
-_versions = itertools.count()
 _lent: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
 
@@ -89,12 +87,12 @@ class Tensor(AnyLayout):
 
     def mark_changed(self) -> None:
         """Tell whatever keeps something derived from these values that it is stale."""
-        self._version = next(_versions)
+        self._version = object()
 
     @property
-    def version(self) -> int:
-        """The same number only for the same values. Memory that was lent may change at any time."""
-        return next(_versions) if id(self.array) in _lent else self._version
+    def version(self) -> object:
+        """The same object only for the same values. Memory that was lent may change at any time."""
+        return object() if id(self.array) in _lent else self._version
 
     @property
     def shape(self) -> Shape:

@@ -34,6 +34,9 @@ class Block(nn.Module):
     def members(self) -> Iterator[tuple[str, Any]]:
         return iter([("conv", self.conv), ("norm", self.norm)])
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_packed": {}}
+
     def _filters(self, dtype: np.dtype[Any], pack: Packer) -> kernels.Filters:
         """The weights with the norm folded in, packed once for each state of the two."""
         weight, norm = self.conv.weight, self.norm

@@ -1,5 +1,7 @@
 """What holds for every model."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -68,6 +70,18 @@ def test_a_run_split_at_any_stage_equals_an_unbroken_one(model):
     assert contributions(detector, scan["points"], 1).features.any()
     total = detector.summary(scan["points"]).splitlines()[-1].split()
     assert total[1] == f"{sum(p.array.size for p in detector.parameters()):,}"
+
+
+def test_threads_and_pickled_copies_give_the_serial_results(model):
+    detector, scans = (
+        make_detector(*SMALL[model]).eval(),
+        [simulated_frame(i).points for i in range(4)],
+    )
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(detector.detect, scans))
+    twin = pickle.loads(pickle.dumps(detector))
+    for found, scan in zip(together, scans, strict=True):
+        np.testing.assert_array_equal(found.boxes, twin.detect(scan).boxes)
 
 
 def test_dropped_cells_of_the_head_give_no_boxes(model):
