@@ -141,7 +141,7 @@ def test_nothing_is_overwritten(visualize):
         ("why=0 score_threshold=1", "has 0 detections"),
         ("why=0 layer=all", "layer has no effect"),
         ("input=nothing.bin", "nothing.bin: no such scan"),
-        ("input=.", "holds no .bin scans"),
+        ("input=.", "holds no scans"),
         ("input=. dataset=kitti", "dataset has no effect on input="),
         ("augment.flip=1", "needs augmented=true"),
         ("dataset.classes=[Car]", "the checkpoint's"),
