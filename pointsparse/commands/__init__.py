@@ -1,15 +1,18 @@
 """The command line. Each command is a module with a `Settings` dataclass and a `run` function."""
 
 import importlib
+import io
 import logging
 import sys
 import time
 from collections.abc import Sequence
 
+from pointsparse.commands import sweep
 from pointsparse.commands.config import describe_keys, read_request
 from pointsparse.commands.spelling import COMMANDS, Spelling
 from pointsparse.core import ranks
 from pointsparse.errors import InputError
+from pointsparse.training.stopping import Stopped
 
 FAILED, INTERRUPTED = 1, 130
 GRACE_SECONDS = 2
@@ -36,15 +39,25 @@ def _run(name: str, overrides: Sequence[str], spelling: Spelling) -> int:
     command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     if {"-h", "--help"} & set(overrides):
         print(spelling.respell(command.__doc__ or ""))
+        print(sweep.HELP)
         print(f"Keys and their defaults:\n\n{describe_keys(name, command.Settings)}")
         return 0
     logging.basicConfig(format="%(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a log's encoding may lack a letter
     try:
+        if set(sweep.FLAGS) & set(overrides):
+            sweep.run_sweep(name, command, overrides, spelling)
+            return 0
         if name == "train":
             ranks.world()  # first, so that any failure can end the other ranks
-        command.run(read_request(name, command.Settings, overrides), spelling)
+        request = read_request(name, command.Settings, overrides)
+        with request.settings.locks:
+            command.run(request, spelling)
     except (InputError, OSError) as error:
         return _fail(f"error: {error}", FAILED)
+    except Stopped as stop:
+        return _fail(f"stopped by {stop}", stop.status)
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     return 0

@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from pointsparse.console import console
 from pointsparse.core.device import check_precision, choose_device
 from pointsparse.core.ranks import ALONE, Ranks
 from pointsparse.errors import InputError, require
+from pointsparse.files import locked
 from pointsparse.kernels.cpu.jit import get_num_threads, set_num_threads
 from pointsparse.models.checkpoint import load
 from pointsparse.models.detector import Detector
@@ -22,9 +25,19 @@ class CommonSettings:
     precision: str = "float32"
     threads: int | None = None
 
+    def check_hardware(self) -> None:
+        """Refuse what `choose_hardware` would, as far as that needs no hold on a GPU."""
+        self._check_threads()
+        if not self.device.startswith(("auto", "cuda", "gpu")):
+            choose_device(self.device)
+        check_precision(self.precision, self.device)
+
+    def _check_threads(self) -> None:
+        require(self.threads is None or self.threads > 0, "threads", self.threads, "1 or more")
+
     def choose_threads(self, ranks: Ranks = ALONE) -> None:
+        self._check_threads()
         if self.threads is not None:
-            require(self.threads > 0, "threads", self.threads, "1 or more")
             set_num_threads(self.threads)
         elif ranks.core_sharers > 1:
             set_num_threads(max(1, get_num_threads() // ranks.core_sharers))
@@ -47,20 +60,28 @@ class CommonSettings:
     def load_detector(self, checkpoint: Path) -> Detector:
         return load(checkpoint, self.choose_hardware(), self.precision)
 
+    @cached_property
+    def locks(self) -> ExitStack:
+        """Those of the folders being written, which are held until the command ends."""
+        return ExitStack()
+
+    def lock(self, folder: Path) -> None:
+        self.locks.enter_context(locked(folder))
+
     def claim_output(self, command: str, names: Iterable[str]) -> Path:
-        """Make the output folder, in which none of the `names` to be written may exist yet."""
-        if self.output is None:
-            return _new_folder(Path("runs", command))
-        for name in names:
-            if (self.output / name).exists():
-                raise InputError(
-                    f"{self.output / name} exists and will not be overwritten; give another output="
-                )
+        """Make and lock the output folder, in which none of the `names` may exist yet."""
+        folder = self.output or _new_folder(Path("runs", command))
         try:
-            self.output.mkdir(parents=True, exist_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"output={self.output}: {error.strerror}; name a folder") from None
-        return self.output
+            raise InputError(f"output={folder}: {error.strerror}; name a folder") from None
+        self.lock(folder)
+        for name in names:
+            if (folder / name).exists():
+                raise InputError(
+                    f"{folder / name} exists and will not be overwritten; give another output="
+                )
+        return folder
 
 
 def _new_folder(parent: Path) -> Path:

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import subprocess
 import sys
 import sysconfig
 from collections.abc import Sequence
@@ -39,4 +40,7 @@ def become_job(count: int, arguments: Sequence[str]) -> NoReturn:
     words = [*mpiexec(count), sys.executable, *arguments]
     sys.stdout.flush()
     inherited = {name: value for name, value in os.environ.items() if name not in SIZE_VARIABLES}
-    os.execve(words[0], words, ENVIRONMENT | inherited | {LAUNCHED: "1"})
+    environment = ENVIRONMENT | inherited | {LAUNCHED: "1"}
+    if sys.platform == "win32":  # whose exec neither quotes the arguments nor waits
+        sys.exit(subprocess.call(words, env=environment))
+    os.execve(words[0], words, environment)

@@ -32,7 +32,7 @@ from pointsparse.files import write_atomically
 from pointsparse.kernels.cpu.jit import get_num_threads
 from pointsparse.models.checkpoint import Checkpoint
 from pointsparse.models.detector import Detector
-from pointsparse.training.loop import BEST, LAST, Trainer, Validation
+from pointsparse.training.loop import BEST, LAST, Progress, Trainer, Validation
 from pointsparse.training.settings import TrainSettings
 
 EXAMPLE_SCAN = "simulated.bin"
@@ -55,22 +55,32 @@ class Settings(CommonSettings):
     eval: EvalSettings = field(default_factory=EvalSettings)
 
 
-def run(request: Request[Settings], spelling: Spelling) -> None:
+def check(request: Request[Settings]) -> None:
+    """Whatever can be checked without the data. A multirun calls this for every job first."""
     settings = request.settings
     require(settings.seed >= 0, "seed", settings.seed, "0 or more")
     settings.train.check()
     settings.augment.check()
     if request.typed.get("resume") and request.typed.get("init"):
         raise InputError("give resume= to continue a run or init= to start a new one, not both")
+    asked = settings.ranks
+    require(1 <= asked <= MAX_LOCAL_RANKS, "ranks", asked, f"from 1 to {MAX_LOCAL_RANKS}")
+    settings.eval.check(Detector(settings.dataset.sensor(), settings.model).classes)
+    _refuse_unused(request)
+
+
+def run(request: Request[Settings], spelling: Spelling) -> None:
+    settings = request.settings
+    check(request)
     ranks = _join_ranks(request, spelling)
+    if settings.resume and _in_place(settings) and ranks.leads:
+        settings.lock(settings.resume)  # before its checkpoint is read, so that it is the latest
     device = settings.choose_hardware(ranks)
     if settings.nccl:
         require(device != "cpu", "nccl", "true", "false on a CPU")
         ranks.use_nccl()
     start = _starting_point(settings)
     detector = start.detector.to(device).set_precision(settings.precision)
-    settings.eval.check(detector.classes)
-    _refuse_unused(request)
     train_set, val_set = map(settings.dataset.open_labelled, ("train_split", "split"))
     shared = len(set(train_set.ids) & set(val_set.ids))
     bank = settings.dataset.object_bank(settings.augment, train_set, None if shared else val_set)
@@ -112,7 +122,6 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
 def _join_ranks(request: Request[Settings], spelling: Spelling) -> Ranks:
     """The job that this process is in. If it must start one, it does not return."""
     asked, ranks = request.settings.ranks, world()
-    require(1 <= asked <= MAX_LOCAL_RANKS, "ranks", asked, f"from 1 to {MAX_LOCAL_RANKS}")
     if ranks.size == 1 and asked > 1:
         become_job(asked, [*spelling.entry("train"), *request.words])
     fits = "ranks" not in request.typed or asked == ranks.size
@@ -165,6 +174,7 @@ def _starting_point(settings: Settings) -> Checkpoint:
                 "a resumed run keeps its model, classes, range and voxel size; "
                 f"to change them, start a new run with init={settings.resume / LAST}"
             )
+        Progress.check(saved.progress, settings.resume / LAST)
         # A new folder has no best checkpoint to beat.
         progress = {k: v for k, v in saved.progress.items() if k != "best" or _in_place(settings)}
         return replace(saved, progress=progress)

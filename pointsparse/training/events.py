@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
-from tensorboard.summary.writer.event_file_writer import EventFileWriter
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from pointsparse.data.frame import Dataset
 from pointsparse.data.sensor import Sensor
 from pointsparse.evaluation.kitti import MODERATE
 from pointsparse.evaluation.lidar import Sighting
 from pointsparse.evaluation.scoring import Scores
+from pointsparse.files import writing
 from pointsparse.kernels import Array
 from pointsparse.nn.module import Module
 from pointsparse.viz.plan import HIT, IGNORED, LABEL, Outline, View, draw_plan, to_png
@@ -25,11 +26,16 @@ BUCKETS = 48
 
 
 class EventLog:
+    """Writes each event at once. TensorBoard's own writer has a thread that dies on a full disk."""
+
     def __init__(self, folder: Path, first_step: int) -> None:
-        self._writer = EventFileWriter(str(folder), flush_secs=5)
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
+        with writing(self._path):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._writer = RecordWriter(self._path.open("ab"))
+        self._write(Event(file_version="brain.Event:2"))
         # Tells TensorBoard to forget what an interrupted run logged after its last checkpoint.
-        restart = SessionLog(status=SessionLog.START)
-        self._writer.add_event(Event(wall_time=time.time(), step=first_step, session_log=restart))
+        self._write(Event(step=first_step, session_log=SessionLog(status=SessionLog.START)))
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
@@ -74,11 +80,17 @@ class EventLog:
         self._add(step, entries)
 
     def close(self) -> None:
-        self._writer.close()
+        with writing(self._path):
+            self._writer.close()
 
     def _add(self, step: int, entries: Sequence[Summary.Value]) -> None:
-        event = Event(wall_time=time.time(), step=step, summary=Summary(value=entries))
-        self._writer.add_event(event)
+        self._write(Event(step=step, summary=Summary(value=entries)))
+
+    def _write(self, event: Event) -> None:
+        event.wall_time = time.time()
+        with writing(self._path):
+            self._writer.write(event.SerializeToString())
+            self._writer.flush()
 
 
 def _histogram(weights: Array) -> HistogramProto:

@@ -7,16 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pointsparse import optim
-from pointsparse.console import Meter, console
+from pointsparse.console import Meter, console, track
 from pointsparse.core.autograd import no_grad
 from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.loader import Loader
-from pointsparse.errors import InputError
-from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, score
+from pointsparse.errors import InputError, is_count, is_number
+from pointsparse.evaluation.lidar import Sighting
+from pointsparse.evaluation.scoring import METRICS, Scores, score
 from pointsparse.evaluation.tables import summarise_scores
 from pointsparse.files import write_json
 from pointsparse.models.blocks import NORM_MOMENTUM
@@ -26,11 +28,13 @@ from pointsparse.sparse.nn import SyncBatchNorm
 from pointsparse.training.events import EventLog
 from pointsparse.training.gradients import backpropagate_batch
 from pointsparse.training.settings import TrainSettings
+from pointsparse.training.stopping import Stopped, StopRequest
 
 LAST, BEST = "last.safetensors", "best.safetensors"
 CALIBRATION_FRAMES = 32
 ADAM_BETA2 = 0.99
 RECENT_STEPS = 30  # over which the loss and the time left are averaged
+STOPPING = "\nSaving, then stopping. Another Ctrl-C stops at once.\n"
 
 
 @dataclass
@@ -41,6 +45,14 @@ class Progress:
     seconds: float = 0.0  # kept only under `train.minutes`, so that other runs repeat byte for byte
     validations: int = 0
     best: float = -1.0
+
+    @classmethod
+    def check(cls, saved: Mapping[str, Any], path: Path) -> None:
+        usual = asdict(cls())
+        for name, value in saved.items():
+            counted = isinstance(usual.get(name), int)
+            if name not in usual or not (is_count(value, 0) if counted else is_number(value)):
+                raise InputError(f"{path}: its progress ({name}) is damaged; use it as init=")
 
 
 @dataclass(frozen=True)
@@ -83,13 +95,23 @@ class Trainer:
             except ValueError:
                 raise InputError("a resumed run keeps its train.optimizer; use init=") from None
         self._norms = [m for m in self.detector.modules() if isinstance(m, Normalizing)]
+        self._stop = StopRequest(STOPPING if self.ranks.leads else "")
 
     def share_done(self) -> float:
         frames = len(self.loader.dataset.ids)
         return self.settings.share_done(self.progress.step, self.progress.seconds, frames)
 
     def run(self, folder: Path) -> Scores:
-        """Train to the end of the budget, and return the scores of the last checkpoint."""
+        """Train to the end of the budget, and return the scores of the last checkpoint.
+
+        Ctrl-C or SIGTERM saves the step in hand, and raises `Stopped`.
+        """
+        with self._stop:
+            scores = self._run(folder)
+            self._stop_if_asked(folder)
+        return scores
+
+    def _run(self, folder: Path) -> Scores:
         if self.ranks.leads:
             (folder / METRICS).unlink(missing_ok=True)  # a lengthened run outdates it
         self._save(folder)
@@ -112,6 +134,7 @@ class Trainer:
         first_step, step_seconds = progress.step + 1, math.inf
         with Meter("training") as meter:
             while (done := self.share_done()) < 1:
+                self._stop_if_asked(folder)
                 began, due = time.monotonic(), math.floor(done * settings.validations)
                 if due > progress.validations and settings.can_validate(
                     validation_steps * step_seconds
@@ -158,17 +181,28 @@ class Trainer:
         for norm in self._norms:
             norm.momentum = min(NORM_MOMENTUM, batches_seen / (batches_seen + 1))
 
-    def _validate(self, folder: Path, log: EventLog | None, number: int) -> Scores:
-        # The running statistics trail the weights by 100 steps, so measure them afresh.
+    def _calibrate(self) -> None:
+        """The running statistics trail the weights by 100 steps, so measure them afresh."""
         batches = min(self.progress.step, math.ceil(CALIBRATION_FRAMES / self.settings.batch_size))
-        with no_grad(), np.errstate(all="ignore"):
-            for seen, step in enumerate(range(self.progress.step - batches, self.progress.step)):
+        grid, seen = self.detector.sensor.grid, 0
+        for step in range(self.progress.step - batches, self.progress.step):
+            scans = [frame.points for frame in self.loader.batch(step)]
+            # Counting an empty batch would keep some of the old values, which resuming alters.
+            if any(self.ranks.gather(any(grid.contains(scan).any() for scan in scans))):
                 self._average_statistics(seen)
-                self.detector.train()([frame.points for frame in self.loader.batch(step)])
+                self.detector.train()(scans)
+                seen += 1
+
+    def _validate(self, folder: Path, log: EventLog | None, number: int) -> Scores:
+        with no_grad(), np.errstate(all="ignore"):
+            self._calibrate()
         self._save(folder)  # first, so that a failure in scoring loses nothing
         dataset, limits = self.validation.dataset, self.validation.iou_limits
-        mine = self.ranks.share(range(len(dataset.ids)))
-        sightings = self.ranks.join(detect_all(self.detector.eval(), dataset, mine))
+        mine = track(self.ranks.share(range(len(dataset.ids))), "detecting")
+        frames = (dataset[index] for index in mine if not self._stop.signal)
+        share = [Sighting.of(frame, self.detector.eval().detect(frame.points)) for frame in frames]
+        self._stop_if_asked(folder)
+        sightings = self.ranks.join(share)
         scores = score(sightings, dataset, self.detector.sensor, limits)
         if log:
             log.scores(self.progress.step, scores)
@@ -181,6 +215,13 @@ class Trainer:
                 Checkpoint(self.detector, asdict(self.progress)).save(folder / BEST)
         self._save(folder)
         return scores
+
+    def _stop_if_asked(self, folder: Path) -> None:
+        """All ranks stop at the same place, whichever of them got the signal."""
+        if number := max(self.ranks.gather(self._stop.signal)):
+            self._save(folder)
+            self.ranks.gather(None)  # a rank that fails ends the job, so let the first one finish
+            raise Stopped(number)
 
     def _save(self, folder: Path) -> None:
         for name, state in self.detector.state_dict().items():
