@@ -19,6 +19,12 @@ R = TypeVar("R")
 # Idle OpenMP threads spin just long enough to bridge two kernels, then leave the core to others.
 os.environ.setdefault("GOMP_SPINCOUNT", "20000")
 
+CACHED = "Compiling kernels for this CPU (up to a minute; they are cached for later runs)."
+UNCACHED = (
+    "Compiling kernels for this CPU (up to a minute). They cannot be cached, so every run will "
+    "do this; set NUMBA_CACHE_DIR to a folder that can be written."
+)
+
 MAX_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _threads = MAX_THREADS
 # Without OpenMP, Numba aborts the process when two threads launch parallel kernels at once.
@@ -50,15 +56,23 @@ def get_num_threads() -> int:
     return _threads
 
 
+def _compile_on_use(function: Callable[..., Any], parallel: bool = False) -> Any:
+    kernel: Any = numba.njit(nogil=True, error_model="numpy", parallel=parallel)(function)
+    try:
+        kernel.enable_caching()
+    except RuntimeError:  # Numba found no folder that it can write
+        _CompileNotice.text = UNCACHED
+    return kernel
+
+
 def serial(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a one-thread kernel. It releases the GIL, and other kernels may call it."""
-    kernel = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
-    return cast(Callable[P, R], kernel)
+    return cast(Callable[P, R], _compile_on_use(function))
 
 
 def parallel(function: Callable[P, R]) -> Callable[P, R]:
     """Compile a kernel whose `prange` loop is shared among the threads. Call it from Python."""
-    kernel: Any = numba.njit(cache=True, nogil=True, error_model="numpy", parallel=True)(function)
+    kernel = _compile_on_use(function, parallel=True)
 
     @functools.wraps(function)
     def launch(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -103,15 +117,13 @@ def lowest_bit(typing: Any, word: Any) -> Any:
 class _CompileNotice(event.Listener):
     """Explains the pause once, when one of our kernels is not in the cache."""
 
-    given = False
+    text, given = CACHED, False
 
     def on_start(self, compilation: Any) -> None:
         module = compilation.data["dispatcher"].py_func.__module__ or ""
         if module.startswith("pointsparse.") and not self.given:
             self.given = True
-            logging.getLogger("pointsparse").warning(
-                "Compiling kernels for this CPU (up to a minute; they are cached for later runs)."
-            )
+            logging.getLogger("pointsparse").warning(self.text)
 
     def on_end(self, compilation: Any) -> None:
         pass
