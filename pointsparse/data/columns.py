@@ -56,8 +56,9 @@ def _huge(values: Array) -> Array:
 def _other_period(values: Array, places: Array) -> int | None:
     """Each column has its own spread, so a value's place modulo the true count predicts it."""
     stated = values.shape[1]
-    returned = values[:, :3].any(axis=1) & ~(np.abs(values[:, :3]) > 3e38).any(axis=1)
-    kept = np.isfinite(values) & returned[:, None]
+    xyz = values[:, :3]
+    returned = xyz.any(axis=1, keepdims=True) & ~(np.abs(xyz) > 3e38).any(axis=1, keepdims=True)
+    kept = np.isfinite(values) & returned
     values, places = values[kept], places[kept]
     if len(values) < 3 * FEWEST_ROWS:
         return None

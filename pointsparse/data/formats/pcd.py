@@ -109,7 +109,7 @@ def _read_ascii(path: Path, file: BinaryIO, header: Header) -> list[Array]:
 
 
 def _read_binary(header: Header, body: bytes) -> list[Array]:
-    from pypcd4 import Encoding, MetaData, PointCloud
+    from pypcd4.pypcd4 import Encoding, MetaData, PointCloud
 
     plain = MetaData(  # pypcd4 refuses repeated names, and versions before 0.7
         fields=tuple(f"field{index}" for index in range(len(header.fields))),
@@ -120,6 +120,6 @@ def _read_binary(header: Header, body: bytes) -> list[Array]:
         width=header.points,
         data=Encoding(header.encoding),
     )
-    content = io.BufferedReader(io.BytesIO(plain.compose_header().encode() + body))
-    records = PointCloud.from_fileobj(content).pc_data
+    content = io.BytesIO(plain.compose_header().encode() + body)
+    records = PointCloud.from_fileobj(content).pc_data  # type: ignore[arg-type]
     return [records[name] for name in records.dtype.names or ()]

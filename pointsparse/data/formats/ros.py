@@ -1,5 +1,6 @@
 """The point-cloud messages of ROS: `PointCloud2`, and the `CustomMsg` of Livox's drivers."""
 
+from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -36,6 +37,7 @@ CustomPoint[] points
 """
 
 
+@cache
 def message_definitions(ros1: bool) -> "Typestore":
     """Not the bag's own: older ROS 2 bags hold none, and other topics' may not parse."""
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore
