@@ -73,9 +73,9 @@ def _other_period(values: Array, places: Array) -> int | None:
         return between / variance
 
     shares = {period: explained(period) for period in LIKELY_COLUMNS}
-    best = max(shares.values())
-    period = min(period for period, share in shares.items() if share >= 0.95 * best)
-    if shares[period] < explained(stated) + 0.05:
+    best, chance = max(shares.values()), 20 / len(values)
+    period = min(period for period, share in shares.items() if share >= 0.95 * best - chance)
+    if shares[period] < explained(stated) + 0.01 + 2 * chance:
         return None
     if period % stated == 0:
         return period if _has_rows_unlike_points(values, places % period, period, stated) else None

@@ -208,6 +208,12 @@ def test_text_as_editors_save_it(write, name, points):
         assert_array_equal(ps.read_points(path), points)
 
 
+@pytest.mark.parametrize("name", ["ascii.ply", "binary.pcd"])
+def test_a_zero_byte_after_a_name_keeps_the_field(write, name, points):
+    path = edit(write(name, points), b"intensity", b"intensity\0")
+    assert_array_equal(ps.read_points(path), points)
+
+
 @pytest.mark.parametrize("name", TEXT)
 @pytest.mark.parametrize(
     ("row", "message"),

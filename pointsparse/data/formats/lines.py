@@ -1,6 +1,5 @@
 """The text in PCD and PLY files: the header, and the rows of an ascii body."""
 
-import codecs
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -21,13 +20,13 @@ def read_header(path: Path, file: BinaryIO, last: str) -> list[list[str]]:
     """The words of each line, up to the one that starts with `last`. `file` is left at the body."""
     header = []
     for line in islice(_lines(file), MAX_HEADER_LINES):
-        if words := line.removeprefix(codecs.BOM_UTF8).decode(errors="replace").split():
+        if words := line.decode("utf-8-sig", "replace").replace("\0", " ").split():
             header.append(words)
             if words[0].lower() == last.lower() and line.endswith(b"\n"):
                 return header
     raise InputError(
-        f"{path}: no line `{last}` ends its header, so it is cut short, of another format "
-        f"or not UTF-8; {COPY_AGAIN}"
+        f"{path}: no line `{last}` ends its header, so it is empty, cut short, of another format, "
+        f"or not UTF-8 with LF or CRLF line breaks; {COPY_AGAIN}"
     )
 
 
