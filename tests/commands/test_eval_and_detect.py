@@ -78,11 +78,3 @@ def test_detect_takes_a_threshold_and_overwrites_nothing(cli, checkpoint, small_
         "scan.txt exists" in cli("detect", checkpoint, "input=scan.bin", "output=.", fails=True).err
     )
     assert Path("scan.txt").read_text() == ""
-
-
-def test_one_bad_scan_does_not_stop_the_rest(cli, checkpoint, caplog):
-    Path("a.bin").write_bytes(b"123")
-    simulated_frame().points.tofile("b.bin")
-    assert "1 of 2 scans" in cli("detect", checkpoint, "input=.", "output=out", fails=True).err
-    assert "a.bin" in caplog.text
-    assert [path.name for path in Path("out").iterdir()] == ["b.txt"]

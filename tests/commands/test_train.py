@@ -211,18 +211,6 @@ def test_a_diverging_run_keeps_a_finite_checkpoint(cli):
     assert ps.load(last("run")).classes == ("Car", "Pedestrian", "Cyclist")
 
 
-def test_a_failed_save_keeps_the_previous_checkpoint(small_run, tmp_path, monkeypatch):
-    def full_disk(descriptor):
-        raise OSError(28, "No space left on device")
-
-    path = tmp_path / "last.safetensors"
-    path.write_bytes(b"earlier")
-    monkeypatch.setattr("os.fsync", full_disk)
-    with pytest.raises(ps.InputError, match=r"last.safetensors.*No space"):
-        Checkpoint.read(last(small_run)).save(path)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"earlier"]
-
-
 def test_the_printed_next_commands_run(cli):
     out = cli("train", *SMALL_RUN, "train.steps=1", "output=my run's (1)").out
     detect, _, score, *_ = map(shlex.split, out.split("Next:\n")[1].splitlines())

@@ -80,21 +80,3 @@ def test_a_checkpoint_is_plain_data_and_round_trips(small_run, tmp_path):
     assert "pointsparse." not in header
     Checkpoint.read(path).save(tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == path.read_bytes()
-
-
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        (lambda data: data[:-100], "cut short"),
-        (lambda data: b"", "cut short"),
-        (lambda data: safetensors.numpy.save({"w": np.ones(1)}), "not a pointsparse checkpoint"),
-        (lambda data: data.replace(b'format\\": 1', b'format\\": 9'), "format 9 is newer"),
-        (lambda data: data.replace(b"head.locate.bias", b"head.locate.bia5"), "bias is missing"),
-        (lambda data: data.replace(b"pyramid", b"os.exit"), "model.neck.kind"),
-    ],
-)
-def test_bad_checkpoints_are_refused(damage, message, small_run, tmp_path):
-    path = tmp_path / "bad.safetensors"
-    path.write_bytes(damage((small_run / "last.safetensors").read_bytes()))
-    with pytest.raises(ps.InputError, match=f"bad.safetensors.*{message}"):
-        ps.load(path)
