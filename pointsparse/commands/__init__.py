@@ -56,8 +56,10 @@ def _run(name: str, overrides: Sequence[str], spelling: Spelling) -> int:
             command.run(request, spelling)
     except (InputError, OSError) as error:
         return _fail(f"error: {error}", FAILED)
-    except Stopped as stop:
-        return _fail(f"stopped by {stop}", stop.status)
+    except Stopped as stop:  # every rank is here; aborting them could lose the last lines printed
+        if ranks.joined().leads:
+            print(f"stopped by {stop}", file=sys.stderr)
+        return stop.status
     except KeyboardInterrupt:
         return _fail("interrupted", INTERRUPTED)
     return 0

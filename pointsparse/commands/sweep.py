@@ -26,7 +26,7 @@ With -m or --multirun, key=a,b or key='choice(a,b)' or key='range(1,4)' gives se
 combination then runs in turn, in a numbered subfolder of output=.
 """
 MAX_JOBS = 1000
-POLL_SECONDS = 0.1
+POLL_SECONDS, GRACE_SECONDS = 0.1, 2
 
 
 def run_sweep(name: str, command: ModuleType, words: Sequence[str], spelling: Spelling) -> None:
@@ -107,7 +107,9 @@ def _run_job(arguments: Sequence[str], stop: StopRequest) -> int:
         while job.poll() is None and not stop.signal:
             with suppress(subprocess.TimeoutExpired):
                 job.wait(POLL_SECONDS)
-        # The job may have had the Ctrl-C too, and a second one would not let it save.
-        if stop.signal and sys.platform != "win32":  # where this would kill it outright
+        with suppress(subprocess.TimeoutExpired):
+            job.wait(GRACE_SECONDS)  # it has usually had the signal too
+        # SIGTERM, as a second Ctrl-C would not let it save. On Windows that too would kill it.
+        if sys.platform != "win32":
             job.terminate()
     return job.returncode

@@ -98,14 +98,14 @@ def test_it_refuses_to_be_one_of_a_launchers_ranks(cli, monkeypatch):
 
 
 def test_a_signal_saves_the_running_job_and_starts_no_other():
-    command = [sys.executable, TRAIN, "-m", *KEYS, "train.steps=999", "seed=1,2", "output=out"]
+    command = [sys.executable, TRAIN, "-m", *KEYS, "train.steps=9999", "seed=1,2", "output=out"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as sweep:
         while sweep.poll() is None and not list(Path("out").glob("0/events.*")):
             time.sleep(0.02)
         sweep.send_signal(signal.SIGINT)
         assert "resume=out/0" in sweep.communicate(timeout=300)[0]
     assert sweep.returncode == 130
-    assert Checkpoint.read(Path("out/0/last.safetensors")).progress["step"] < 999
+    assert Checkpoint.read(Path("out/0/last.safetensors")).progress["step"] < 9999
     assert [path.name for path in Path("out").iterdir()] == ["0"]
 
 
