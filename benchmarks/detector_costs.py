@@ -88,7 +88,7 @@ def one_size(checkpoint, dataset, count):
 def all_round(root):
     """compact's trained weights on a square range, and whole scans beside their crops."""
     trained, scans = ps.load(WEIGHTS, "cpu"), sorted(root.glob("whole/*.bin"))
-    dataset = KittiDataset(root, "trainval", trained.classes)
+    dataset = KittiDataset(root, "trainval")
     reach = {"range": [-80, -80, -3, 80, 80, 1]}
     detector = ps.Detector(Sensor(**trained.sensor.settings() | reach), trained.settings).eval()
     detector.set_state_dict(trained.state_dict())
@@ -143,7 +143,7 @@ def main():
             "train", train.Settings, ["dataset=kitti", f"model={model}"]
         ).settings
         detector = ps.Detector(settings.dataset.sensor(), settings.model).initialize(0)
-        dataset = KittiDataset(options.root.resolve(), "trainval", detector.classes)
+        dataset = KittiDataset(options.root.resolve(), "trainval")
         with tempfile.TemporaryDirectory() as folder:
             Checkpoint(detector).save(checkpoint := Path(folder, "start.safetensors"))
             for work, *more in (job for part in options.parts for job in PARTS[part]):

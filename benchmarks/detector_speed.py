@@ -75,7 +75,7 @@ def pointsparse(model, folder, threads, checkpoint=None):
         x = [scan]
         for stage in detector.chain():
             x = watch.run(stage.name.partition(".")[0], stage.step, x)
-        watch.run("boxes", detector.head.decode, x, 0)
+        watch.run("boxes", detector.decode, x, scan)
         del x
         watch.run("points to boxes", detector.detect, scan)
 

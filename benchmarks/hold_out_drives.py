@@ -20,7 +20,7 @@ TRAINED_DRIVES = 3
 
 
 def objects_by_frame(root):
-    dataset = KittiDataset(root, "train", [])
+    dataset = KittiDataset(root, "train")
     frames = (dataset[index] for index in range(len(dataset.ids)))
     return {
         frame.id: {

@@ -5,19 +5,21 @@ from pointsparse.core.autograd import no_grad
 from pointsparse.core.function import Function
 from pointsparse.core.ops import concat, exp, log, sigmoid, sin
 from pointsparse.core.tensor import Tensor, from_dlpack, tensor
-from pointsparse.data.frame import Detections
+from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.points import read_points
 from pointsparse.errors import InputError
 from pointsparse.kernels.cpu.jit import get_num_threads, set_num_threads
 from pointsparse.models.checkpoint import load
 from pointsparse.models.detector import Detector
 from pointsparse.models.stages import Activations
+from pointsparse.plugins import register
 from pointsparse.sparse.gradcheck import gradcheck
 
 __all__ = [
     "Activations",
     "Detections",
     "Detector",
+    "Frame",
     "Function",
     "InputError",
     "Tensor",
@@ -32,6 +34,7 @@ __all__ = [
     "no_grad",
     "optim",
     "read_points",
+    "register",
     "set_num_threads",
     "sigmoid",
     "sin",

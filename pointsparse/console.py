@@ -1,14 +1,15 @@
 """What commands print. Users' text is never read as markup."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from datetime import timedelta
-from typing import Self, TypeVar
+from typing import Protocol, Self, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
 
 SECONDS_BETWEEN_LINES = 20
 
@@ -42,7 +43,11 @@ class Meter:
             console.print(self._title, status)
 
 
-def track(items: Sequence[T], title: str) -> Iterator[T]:
+class Counted(Sized, Iterable[T_co], Protocol):
+    pass
+
+
+def track(items: Counted[T], title: str) -> Iterator[T]:
     """Yield `items` under a `Meter`."""
     started = time.monotonic()
     with Meter(title) as meter:

@@ -1,9 +1,11 @@
+import shutil
 import subprocess
 import sys
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+import make_yard
 import numpy as np
 import pytest
 from samples import SMALL_RUN, write_kitti
@@ -102,3 +104,16 @@ def small_run(tmp_path_factory):
 def draws(request):
     """Five seeded generators for each test, different from those of every other test."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(scope="session")
+def clean_yard(tmp_path_factory):
+    """Ten simulated all-round frames of forklifts and pallets. Tests must not change it."""
+    root = tmp_path_factory.mktemp("yard") / "entrepôt [nord] (2), ${x}"
+    make_yard.write(root, 10)
+    return root
+
+
+@pytest.fixture
+def yard(clean_yard, tmp_path):
+    return Path(shutil.copytree(clean_yard, tmp_path / clean_yard.name))

@@ -35,6 +35,7 @@ SMALL = {
         "model=compact",
         "model.backbone={channels:[8,16],layers:[1,1]}",
         "model.neck={channels:[16,16],layers:[1,1]}",
+        "model.refiner.channels=8",
     ],
 }
 SMALL_RUN = [*SMALL_MODEL, "dataset.val_frames=2"]

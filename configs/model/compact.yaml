@@ -16,3 +16,6 @@ head:
   score_threshold: 0.05
   nms_iou: 0.1
   max_boxes: 500
+refiner:
+  kind: point
+  channels: 64

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +24,7 @@ class CommonSettings:
     device: str = "auto"
     precision: str = "float32"
     threads: int | None = None
+    plugins: list[str] = field(default_factory=list)  # `read_request` has imported them
 
     def check_hardware(self) -> None:
         """Refuse what `choose_hardware` would, as far as that needs no hold on a GPU."""
@@ -56,6 +57,10 @@ class CommonSettings:
             console.print(f"No usable GPU, so using the CPU: {no_gpu}.")
         check_precision(self.precision, device)
         return device
+
+    def plugin_words(self) -> list[str]:
+        """What a later command needs to open this one's results."""
+        return [f"plugins=[{','.join(self.plugins)}]"] if self.plugins else []
 
     def load_detector(self, checkpoint: Path) -> Detector:
         return load(checkpoint, self.choose_hardware(), self.precision)

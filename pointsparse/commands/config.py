@@ -1,7 +1,7 @@
 """From `key=value` words to typed settings.
 
-Later layers win: the dataclass's defaults, the presets in `configs/`, `config=FILE`, the command
-line. A resumed run's own `config.yaml` stands in for the presets.
+Later layers win: the dataclass's defaults, the presets in `configs/`, what the data suggests,
+`config=FILE`, the command line. A resumed run's own `config.yaml` stands in for the presets.
 """
 
 import difflib
@@ -22,6 +22,7 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 
 from pointsparse.data.text import read_text
 from pointsparse.errors import InputError, require
+from pointsparse.plugins import REGISTERED, import_plugin
 from pointsparse.training.settings import BUDGETS
 
 S = TypeVar("S")
@@ -35,6 +36,10 @@ RUN_CONFIG = "config.yaml"
 GROUP_KEYS = {"dataset": "dataset.kind", "model": "model.kind", "recipe": "recipe"}
 KEY_GROUPS = {key: group for group, key in GROUP_KEYS.items()}
 GROUPS = {"train": ("dataset", "model", "recipe"), "eval": ("dataset",), "visualize": ("dataset",)}
+SAME_KEYS = {"check-data": "train"}
+ANCHORS = "model.head.anchors"
+# Their keys are class names, which may hold the dots and brackets that separate other keys.
+CLASS_TABLES = (ANCHORS, "augment.paste", "augment.clutter", "eval.iou", "dataset.class_map")
 # Hydra's grammar rejects many ordinary paths and reads others as numbers, so these bypass it.
 PATH_KEYS = {
     *("output", "resume", "init", "config", "checkpoint", "input", "results", "labels", "split"),
@@ -47,30 +52,46 @@ class Request(Generic[S]):
     settings: S
     words: Sequence[str]  # the command line
     typed: Layer  # what it set
+    given: Layer  # that, over what `config=FILE` set
+
+    def gives(self, prefix: str) -> bool:
+        return any(_is_under(key, prefix) for key in self.given)
 
     def refuse(self, prefixes: Sequence[str], reason: str) -> None:
         """Stop if a key was typed that would have no effect."""
         for key in self.typed:
-            if any(f"{key}.".startswith(f"{prefix}.") for prefix in prefixes):
+            if any(_is_under(key, prefix) for prefix in prefixes):
                 raise InputError(f"{KEY_GROUPS.get(key, key)} {reason}; remove it")
 
 
-def read_request(command: str, schema: type[S], words: Sequence[str]) -> Request[S]:
-    typed = _one_budget(_parse_words(words))
+def read_request(
+    command: str, schema: type[S], words: Sequence[str], suggested: Layer | None = None
+) -> Request[S]:
+    command, typed = SAME_KEYS.get(command, command), _one_budget(_parse_words(words))
+    plugins = typed.pop("plugins", [])
+    for name in plugins:
+        import_plugin(name)
     known = flatten(OmegaConf.to_container(OmegaConf.structured(schema)))
     if command not in GROUPS:  # with no presets to pick, `model` is a key like any other
         typed = {KEY_GROUPS.get(key, key): value for key, value in typed.items()}
     files = {
         key: typed[key] for key in ("config", "resume") if typed.get(key) and command == "train"
     }
-    from_file = _one_budget(_read_file(_expand(files["config"]))) if "config" in files else {}
+    from_file = _one_budget(read_layer(_expand(files["config"]))) if "config" in files else {}
     _require_same_groups(from_file, typed, f"config={files.get('config')}", "edit a copy of it")
     given = from_file | typed
     base = _read_run(files["resume"], given) if "resume" in files else _compose(command, given)
+    # A suggestion suits every model, so a head with no anchors passes over them.
+    anchored = (base | given).get("model.head.kind") == "anchor"
+    suggested, from_file = (
+        {key: value for key, value in layer.items() if anchored or not _is_under(key, ANCHORS)}
+        for layer in (suggested or {}, from_file)
+    )
+    layers = ("", base), ("", suggested), (f"{files.get('config')}: ", from_file), ("", typed)
 
     config = OmegaConf.structured(schema)
     paths = {}
-    for source, layer in ("", base), (f"{files.get('config')}: ", from_file), ("", typed):
+    for source, layer in layers:
         for key, value in layer.items():
             if key in PATH_KEYS and key in known:
                 paths[key] = _as_path(source + key, value)
@@ -83,7 +104,8 @@ def read_request(command: str, schema: type[S], words: Sequence[str]) -> Request
     for key, path in paths.items():
         *parents, name = key.split(".")
         setattr(reduce(getattr, parents, settings), name, path)
-    return Request(settings, words, typed)
+    settings.plugins = plugins
+    return Request(settings, words, typed, given)
 
 
 def describe_keys(command: str, schema: type[Any]) -> str:
@@ -107,6 +129,10 @@ def _parse_words(words: Sequence[str]) -> Layer:
         key = key.lstrip("+")
         if not equals or key.startswith(("-", "~")):
             raise InputError(f"cannot read {word!r}: write settings as key=value (see --help)")
+        if key == "plugins":  # names or paths
+            listed = text[1:-1].split(",") if text[:1] + text[-1:] == "[]" else [text]
+            layer[key] = [name for part in listed if (name := part.strip(" '\""))]
+            continue
         if key in PATH_KEYS:
             quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
             layer[key] = None if text == "null" else text[1:-1] if quoted else text
@@ -118,12 +144,14 @@ def _parse_words(words: Sequence[str]) -> Layer:
                 f"cannot read {word!r}: close its brackets, and put quotes around unusual text"
             ) from None
         if override.is_sweep_override():
-            raise InputError(f"{key} has several values: write a list as [a,b] and a half as 0.5")
+            raise InputError(
+                f"{key} has several values: write a list as [a,b] and a half as 0.5, or add -m"
+            )
         layer |= flatten({key: override.value()})
     return layer
 
 
-def _read_file(path: Path) -> Layer:
+def read_layer(path: Path) -> Layer:
     text = io.StringIO(read_text(path))
     try:
         content = OmegaConf.to_container(OmegaConf.load(text))
@@ -131,7 +159,7 @@ def _read_file(path: Path) -> Layer:
         raise InputError(f"{path}: mend its YAML: {' '.join(str(error).split())}") from None
     require(isinstance(content, dict), str(path), content, "YAML lines of `key: value`")
     layer = flatten(content)
-    for key in "config", "resume":
+    for key in "config", "resume", "plugins":  # the last would let a file run code
         if layer.pop(key, None):
             raise InputError(f"{path}: {key} cannot be set in a file; type it as {key}=...")
     return layer
@@ -141,7 +169,7 @@ def _read_run(name: str, given: Layer) -> Layer:
     path = _expand(name) / RUN_CONFIG
     if not path.is_file():
         raise InputError(f"resume={name}: there is no {RUN_CONFIG} in it; name a run's folder")
-    saved = _read_file(path)
+    saved = read_layer(path)
     _require_same_groups(saved, given, "this run", "start a new one with init=")
     return saved
 
@@ -166,14 +194,33 @@ def _compose(command: str, given: Layer) -> Layer:
     for group in GROUPS[command]:
         choice = given.get(GROUP_KEYS[group], usual[group])
         options = sorted(path.stem for path in (CONFIGS / group).glob("*.yaml"))
-        require(choice in options, group, choice, " or ".join(options))
-        choices.append(f"{group}={choice}")
+        users = list(REGISTERED.get(group, ()))
+        expected = " or ".join(options + users) + ", or a kind from plugins=" * (
+            group in REGISTERED
+        )
+        require(choice in options + users, group, choice, expected)
+        choices.append(f"{group}={'folder' if choice in users else choice}")
     with initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        return flatten(OmegaConf.to_container(compose(command, choices)))
+        presets = flatten(OmegaConf.to_container(compose(command, choices)))
+    # A user's part has keys of its own, and the refiner goes with our head.
+    replaced = [
+        f"model.{role}"
+        for role, kinds in REGISTERED.items()
+        if given.get(f"model.{role}.kind") in list(kinds)
+    ]
+    replaced += ["model.refiner"] * ("model.head" in replaced)
+    return {k: v for k, v in presets.items() if not any(_is_under(k, part) for part in replaced)}
+
+
+def _is_under(key: str, prefix: str) -> bool:
+    return f"{key}.".startswith(f"{prefix}.")
 
 
 def flatten(tree: Any) -> Layer:
     def leaves(prefix: str, branch: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
+        if prefix[:-1] in CLASS_TABLES and any(set(str(name)) & set(".[]") for name in branch):
+            yield prefix[:-1], {str(name): value for name, value in branch.items()}
+            return
         for name, value in branch.items():
             key = f"{prefix}{name}"
             if isinstance(value, dict) and value:
@@ -201,7 +248,7 @@ def _expand(name: str) -> Path:
 
 def _assign(config: Any, key: str, value: Any, source: str, known: Sequence[str]) -> None:
     try:
-        OmegaConf.update(config, key, value, merge=False)
+        OmegaConf.update(config, key, value, merge=isinstance(value, dict) and bool(value))
     except (ConfigAttributeError, ConfigKeyError):
         close = [name for name in known if name.endswith(f".{key}")]
         close += difflib.get_close_matches(key, known, n=1, cutoff=0.7)

@@ -1,71 +1,112 @@
-"""The `dataset.` and `eval.` keys, which `train` and `eval` share."""
+"""The `dataset.` and `eval.` keys, which several commands share."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pointsparse.commands.config import Request
+from pointsparse.commands.config import RUN_CONFIG, Request, read_layer
+from pointsparse.commands.sensor_keys import SensorSettings
 from pointsparse.console import console, track
 from pointsparse.data.augmentation import Augmentation
+from pointsparse.data.folder.dataset import FolderDataset
+from pointsparse.data.folder.layout import Layout, subfolder
+from pointsparse.data.folder.splits import LISTS, save_split
 from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.kitti.dataset import KittiDataset
+from pointsparse.data.names import Naming
 from pointsparse.data.pasting import ObjectBank
-from pointsparse.data.sensor import Sensor
+from pointsparse.data.placed import Placed
 from pointsparse.data.simulator.dataset import SimulatedDataset
+from pointsparse.data.user_dataset import UserDataset
 from pointsparse.errors import InputError, require
+from pointsparse.plugins import REGISTERED
 
-SIMULATOR_KEYS = [
-    f"dataset.{key}" for key in ("seed", "train_frames", "val_frames", "view_degrees")
-]
+OWN_KEYS = {
+    "simulated": ("seed", "train_frames", "val_frames", "view_degrees"),
+    "folder": ("format", "angles"),
+}
 
 
 @dataclass
-class DatasetSettings:
+class Whereabouts:
     kind: str = "simulated"
     root: Path | None = None
-    objects: Path | None = None  # a second KITTI folder, whose train objects are pasted
+    objects: Path | None = None  # a second dataset, whose train objects are pasted
     train_split: str = "train"
     split: str = "val"  # the one that is scored
-    # The sensor
-    classes: list[str] = field(default_factory=list)
-    range: list[float] = field(default_factory=list)
-    voxel_size: list[float] = field(default_factory=list)
-    # The simulator
+
+
+@dataclass
+class DatasetSettings(SensorSettings, Whereabouts):
+    format: str = "auto"
+    angles: str | None = None
     seed: int = 0
     train_frames: int = 4000
     val_frames: int = 100
     view_degrees: float = 90.0
 
+    @property
+    def has_presets(self) -> bool:
+        """Whether its classes and range are known without looking at it."""
+        return self.kind in ("simulated", "kitti")
+
     def refuse_unused(self, request: Request[Any]) -> None:
-        if self.kind != "simulated":
-            request.refuse(SIMULATOR_KEYS, "is for dataset=simulated, as splits size real data")
+        for kind, keys in OWN_KEYS.items():
+            if kind != self.kind:
+                request.refuse([f"dataset.{key}" for key in keys], f"is for dataset={kind}")
 
-    def sensor(self) -> Sensor:
-        return Sensor(self.classes, self.range, self.voxel_size)
+    def recall(self, run: Path) -> None:
+        """If that run trained on this folder, read it the same way."""
+        if self.kind == "folder" and self.root and (run / RUN_CONFIG).is_file():
+            saved = read_layer(run / RUN_CONFIG)
+            if Path(str(saved.get("dataset.root"))).resolve() == self.root.resolve():
+                self.angles = self.angles or saved.get("dataset.angles")
+                self.format = (
+                    saved.get("dataset.format", "auto") if self.format == "auto" else self.format
+                )
+                self.keep_split_of(run)
 
-    def open(self, split: str, classes: Sequence[str]) -> Dataset:
+    def keep_split_of(self, run: Path) -> None:
+        """New scans would shift an automatic split, and trained frames into val."""
+        self._fallback_lists.append(run / LISTS)
+
+    def save_splits(self, folder: Path, train: Dataset, val: Dataset) -> None:
+        for split, dataset in (self.train_split, train), (self.split, val):
+            if self.kind == "folder" and split in ("train", "val"):
+                save_split(folder, split, dataset.ids)
+
+    def open(self, split: str) -> Placed:
         """One split, with all its files checked."""
-        dataset: Dataset
+        source: Dataset
         if self.kind == "simulated":
             if self.root is not None:
-                raise InputError("dataset=simulated has no dataset.root; add dataset=kitti")
+                raise InputError(
+                    "dataset=simulated has no dataset.root; add dataset=kitti or folder"
+                )
             frames = self.train_frames if split == "train" else self.val_frames
-            dataset = SimulatedDataset(split, frames, self.seed, self.view_degrees)
-        elif self.root is None:
-            raise InputError(
-                "dataset=kitti needs dataset.root=DIR, the folder that holds training/"
-            )
+            source = SimulatedDataset(split, frames, self.seed, self.view_degrees)
+        elif self.kind == "kitti":
+            source = KittiDataset(self._root("training/"), split, self.mount())
+        elif self.kind == "folder":
+            source = self._folder(self._layout, split, self._fallback_lists)
         else:
-            dataset = KittiDataset(self.root, split, classes)
-        dataset.check()
-        return dataset
+            known = self.kind in REGISTERED["dataset"]
+            require(known, "dataset", self.kind, "built in, or a kind whose module is in plugins=")
+            source = UserDataset(REGISTERED["dataset"][self.kind](self.root, split))
+        source.check()
+        return self._placed(source)
 
-    def open_labelled(self, key: str) -> Dataset:
+    def open_labelled(self, key: str) -> Placed:
         """The split that `dataset.<key>` names."""
         split = getattr(self, key)
-        require(split != "test", f"dataset.{key}", split, "a split that has labels")
-        return self.open(split, self.classes)
+        labelled = split != "test" or not self.has_presets
+        require(labelled, f"dataset.{key}", split, "a split that has labels")
+        return self.open(split)
+
+    def open_splits(self) -> tuple[Placed, Placed]:
+        return self.open_labelled("train_split"), self.open_labelled("split")
 
     def object_bank(
         self, augment: Augmentation, own: Dataset, held_out: Dataset | None
@@ -77,12 +118,50 @@ class DatasetSettings:
                 raise InputError("dataset.objects would go unused; add, say, augment.paste.Car=15")
             return None
         totals |= {name: n for name, n in augment.clutter.items() if n and name not in self.classes}
-        others = [] if self.objects is None else [KittiDataset(self.objects, "train", self.classes)]
+        others = [] if self.objects is None else [self._open_objects(self.objects)]
         unseen = _frames([held_out] if held_out is not None and others else [])
         bank = ObjectBank(_frames([own, *others]), totals, (frame.boxes for frame in unseen))
         stock = (f"{len(stored)} {name}" for name, stored in bank.objects.items())
         console.print(f"Objects to paste: {', '.join(stock)}")
         return bank
+
+    def _open_objects(self, root: Path) -> Placed:
+        if self.has_presets or (root / "training").is_dir():
+            return self._placed(KittiDataset(root, "train", self.mount()))
+        return self._placed(self._folder(Layout(root, self.format, self.angles), "train", []))
+
+    def _placed(self, source: Dataset) -> Placed:
+        return Placed(source, self.mount(), Naming(self.classes, self.class_map))
+
+    def _folder(self, layout: Layout, split: str, fallbacks: Sequence[Path]) -> Dataset:
+        own = subfolder(layout.root, LISTS)
+        lists = next((folder for folder in (own, *fallbacks) if any(folder.glob("*.txt"))), own)
+        return FolderDataset(layout, lists, split, self.mount())
+
+    def _root(self, content: str) -> Path:
+        if self.root is None:
+            raise InputError(
+                f"dataset={self.kind} needs dataset.root=DIR, the folder that holds {content}"
+            )
+        return self.root
+
+    @cached_property
+    def _fallback_lists(self) -> list[Path]:
+        return []
+
+    @cached_property
+    def _layout(self) -> Layout:
+        layout = Layout(self._root("the scans' and the labels' folders"), self.format, self.angles)
+        if unlabelled := len(layout.scans) - len(layout.labels):
+            console.print(
+                f"Skipping {unlabelled} unlabelled scans. An empty label file marks background."
+            )
+        if layout.strays:
+            example = layout.strays[0]
+            console.print(
+                f"Warning: {len(layout.strays)} label files have no scan, such as {example}."
+            )
+        return layout
 
 
 @dataclass

@@ -6,8 +6,8 @@ Examples:
   pointsparse eval checkpoint=a.safetensors dataset=kitti dataset.root=data/kitti dataset.split=test
   pointsparse eval results=their/results labels=data/kitti/training/label_2 split=val.txt
 
-The classes, range and voxel size are the checkpoint's. Beside metrics.json goes report.html, which
-shows where AP is lost.
+The classes, range and voxel size are the checkpoint's, as are the other sensor keys unless they are
+given. Beside metrics.json goes report.html, which shows where AP is lost.
 """
 
 import io
@@ -26,10 +26,18 @@ from pointsparse.data.frame import Dataset
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.kitti.objects import KittiObjects, no_objects, read_labels, read_results
 from pointsparse.data.kitti.splits import TEST_FRAMES, read_split
+from pointsparse.data.placed import Placed
 from pointsparse.errors import InputError, require
 from pointsparse.evaluation.breakdown import Breakdown
 from pointsparse.evaluation.diagnosis import diagnose
-from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, score, score_files
+from pointsparse.evaluation.scoring import (
+    METRICS,
+    Scores,
+    detect_all,
+    kitti_results,
+    score,
+    score_files,
+)
 from pointsparse.evaluation.tables import format_scores
 from pointsparse.files import list_files, write_atomically, write_json
 from pointsparse.models.detector import Detector
@@ -60,15 +68,18 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
             "or else results=DIR labels=DIR (and split=FILE)"
         )
     detector = settings.load_detector(settings.checkpoint)
-    for name, value in detector.sensor.settings().items():
+    for name in "classes", "range", "voxel_size":
+        value = detector.sensor.settings()[name]
         asked = request.typed.get(f"dataset.{name}", value)
         require(asked == value, f"dataset.{name}", asked, f"the checkpoint's, {value}")
+    detector = settings.dataset.adopt(detector, request)
     settings.dataset.refuse_unused(request)
+    settings.dataset.recall(settings.checkpoint.parent)
     settings.eval.check(detector.classes)
     kind, split = settings.dataset.kind, settings.dataset.split
-    dataset = settings.dataset.open(split, detector.classes)
-    if isinstance(dataset, KittiDataset) and not dataset.labelled:
-        return _submit(settings, detector, dataset)
+    dataset = settings.dataset.open(split)
+    if isinstance(dataset.source, KittiDataset) and not dataset.source.labelled:
+        return _submit(settings, detector, dataset, dataset.source)
     folder = settings.claim_output("eval", [METRICS, RESULTS])
     sightings = detect_all(detector, dataset)
     scores = score(sightings, dataset, detector.sensor, settings.eval.iou)
@@ -105,10 +116,9 @@ def _text_files(key: str, folder: Path) -> dict[str, Path]:
     return {path.stem: path for path in list_files(folder, ".txt")}
 
 
-def _submit(settings: Settings, detector: Detector, dataset: KittiDataset) -> None:
+def _submit(settings: Settings, detector: Detector, dataset: Placed, kitti: KittiDataset) -> None:
     folder = settings.claim_output("eval", [SUBMISSION, RESULTS])
-    detected = enumerate(detect_all(detector, dataset))
-    results = [dataset.camera(index).to_results(each.found) for index, each in detected]
+    results = kitti_results(detect_all(detector, dataset), kitti, dataset.mount)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for path in _write_results(folder, dataset.ids, results):

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 COMMANDS = {
     "train": ("train.py", "train a detector"),
-    "eval": ("eval.py", "score a checkpoint, or KITTI result files"),
-    "detect": ("tools/detect.py", "find the objects in scans"),
-    "visualize": ("tools/visualize.py", "look at activations and boxes"),
+    "eval": ("eval.py", "score a checkpoint, or results"),
+    "detect": ("tools/detect.py", "find objects in scans"),
+    "visualize": ("tools/visualize.py", "draw activations and boxes"),
+    "check-data": ("tools/check_data.py", "check data; suggest settings"),
     "import-checkpoint": ("tools/import_checkpoint.py", "convert OpenPCDet's weights"),
-    "doctor": ("tools/doctor.py", "check the CPU, GPU, Open3D and MPI"),
+    "doctor": ("tools/doctor.py", "check this machine"),
     "benchmark": ("tools/benchmark.py", "time the kernels"),
 }
 

@@ -16,7 +16,7 @@ Examples:
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from pointsparse.commands.common import CommonSettings
@@ -27,10 +27,12 @@ from pointsparse.console import console, track
 from pointsparse.data.augmentation import Augmentation
 from pointsparse.data.frame import Frame
 from pointsparse.data.loader import Loader
+from pointsparse.data.names import Naming
+from pointsparse.data.placed import place
 from pointsparse.data.points import check_scan, find_scans
+from pointsparse.data.sensor import MOUNT_KEYS
 from pointsparse.errors import InputError, fraction, require
 from pointsparse.files import write_atomically
-from pointsparse.models.detector import Detector
 from pointsparse.viz.camera import VIEWS
 from pointsparse.viz.canvas import NoDisplayError
 from pointsparse.viz.colours import MODES
@@ -73,11 +75,14 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     _check(request)
     settings.choose_threads()
     detector = settings.load_detector(settings.checkpoint) if settings.checkpoint else None
+    if detector and settings.checkpoint:
+        detector = settings.dataset.adopt(detector, request).for_placed_scans()
+        settings.dataset.recall(settings.checkpoint.parent)
     stages = stages_of(detector)
     layer = settings.layer or ("voxels" if detector else "points")
     expected = f"{ALL} or one of {', '.join(stages)}" if detector else "points without checkpoint="
     require(layer in (ALL, *stages), "layer", layer, expected)
-    source = _open_source(settings, detector)
+    source = _open_source(settings)
 
     def inspect(index: int, fetch: Sequence[str] = stages) -> Inspection:
         return Inspection(*source.read(index), detector, fetch, settings.score_threshold)
@@ -119,7 +124,8 @@ def _check(request: Request[Settings]) -> None:
     else:
         request.refuse(["dataset.classes"], "is the checkpoint's")
     if settings.input is not None:
-        request.refuse(["dataset", "augmented"], "has no effect on input=")
+        keys = (f.name for f in fields(DatasetSettings) if f.name not in MOUNT_KEYS)
+        request.refuse([*(f"dataset.{k}" for k in keys), "augmented"], "has no effect on input=")
     if not settings.augmented:
         request.refuse(
             ["augment", "seed", "dataset.objects", "dataset.train_split"], "needs augmented=true"
@@ -132,20 +138,24 @@ def _colouring(settings: Settings) -> str | int:
     return settings.color if settings.color in MODES else int(settings.color)
 
 
-def _open_source(settings: Settings, detector: Detector | None) -> Source:
-    if settings.input is not None:
-        scans = find_scans(settings.input)
-        for scan in scans:
-            check_scan(scan)
-        return Source(
-            [scan.stem for scan in scans], lambda i: (read_frame(scans[i]), scans[i].name)
-        )
+def _open_source(settings: Settings) -> Source:
     data = settings.dataset
-    if detector:
-        data.classes = list(detector.classes)
+    if settings.input is not None:
+        scans, mount = find_scans(settings.input), data.mount()
+        for scan in scans:
+            check_scan(scan, mount.columns)
+
+        def read(index: int) -> tuple[Frame, str]:
+            frame = place(
+                read_frame(scans[index], mount), mount, Naming(data.classes, data.class_map)
+            )
+            return frame, scans[index].name
+
+        return Source([scan.stem for scan in scans], read)
     if not settings.augmented:
-        dataset = data.open(data.split, data.classes)
-        return Source(dataset.ids, lambda i: (dataset[i], f"{data.kind} frame {dataset.ids[i]}"))
+        dataset = data.open(data.split)
+        stems = [frame.replace("/", "-") for frame in dataset.ids]  # as in scene/frame
+        return Source(stems, lambda i: (dataset[i], f"{data.kind} frame {dataset.ids[i]}"))
 
     dataset = data.open_labelled("train_split")
     held_out = data.open_labelled("split") if data.objects else None

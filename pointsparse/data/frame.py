@@ -1,13 +1,17 @@
 """What a dataset is, and what it yields."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from pointsparse.geometry.boxes import points_in_boxes
 from pointsparse.kernels import Array
+
+MAX_FRAMES, MAX_OBJECTS = 1_000_000, 2000  # of a dataset, and of a frame
+BOXES_AT_ONCE = 32  # bounds the table of boxes by points
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,7 @@ class Frame:
     """One scan with all its labelled objects, whether or not their classes are to be detected."""
 
     id: str
-    points: Array  # float32 [N, 4]: x, y, z, intensity
+    points: Array  # [N, 4]: x, y, z, intensity; float32 once placed
     boxes: Array  # float64 [M, 7]
     labels: Array  # [M] class names
 
@@ -24,20 +28,24 @@ class Frame:
 
     def point_counts(self) -> Array:
         """`[M]`: how many points each box holds."""
-        counts: Array = points_in_boxes(self.points, self.boxes).sum(axis=1)
-        return counts
+        groups = np.split(self.boxes, range(BOXES_AT_ONCE, len(self.boxes), BOXES_AT_ONCE))
+        return np.concatenate([points_in_boxes(self.points, some).sum(axis=1) for some in groups])
 
 
 @dataclass(frozen=True)
 class Detections:
     """The objects found in one scan, best first."""
 
-    boxes: Array  # float32 [M, 7]: x, y, z of the centre, length, width, height, yaw
+    boxes: Array  # [M, 7]: x, y, z of the centre, length, width, height, yaw
     scores: Array  # float32 [M], descending
     labels: list[str]  # class names
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def of_classes(self, names: Container[str]) -> "Detections":
+        kept = [index for index, label in enumerate(self.labels) if label in names]
+        return Detections(self.boxes[kept], self.scores[kept], [self.labels[i] for i in kept])
 
     @classmethod
     def none(cls) -> "Detections":
@@ -54,3 +62,10 @@ class Dataset(Protocol):
 
     def check(self) -> None:
         """Raise `InputError` now for any frame whose files would fail later."""
+
+
+@runtime_checkable
+class ScanFiles(Protocol):
+    """A dataset whose scans lie in files."""
+
+    def scan_path(self, index: int) -> Path: ...

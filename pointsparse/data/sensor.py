@@ -1,31 +1,38 @@
 """What a detector knows of its data. It is stated once, under `dataset.`, and saved with it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields
 from typing import Any
 
-from pointsparse.errors import require
+from pointsparse.data.mount import AS_STORED, Mount
+from pointsparse.data.names import Naming, check_classes
 from pointsparse.geometry.grid import VoxelGrid
 
-MAX_CLASSES = 256
+MOUNT_KEYS = tuple(field.name for field in fields(Mount))
+SENSOR_KEYS = ("classes", "range", "voxel_size", "class_map", *MOUNT_KEYS)
 
 
 class Sensor:
     def __init__(
-        self, classes: Sequence[str], range: Sequence[float], voxel_size: Sequence[float]
+        self,
+        classes: Sequence[str],
+        range: Sequence[float],
+        voxel_size: Sequence[float],
+        class_map: Mapping[str, str | None] | None = None,
+        **mount: Any,
     ) -> None:
-        words = not isinstance(classes, str) and all(
-            isinstance(name, str) and name.split() == [name] for name in classes
-        )
-        distinct = words and 0 < len({n.casefold() for n in classes}) == len(classes) <= MAX_CLASSES
-        expected = f"a list of 1 to {MAX_CLASSES} different names without spaces"
-        require(distinct, "dataset.classes", classes, expected)
-        self.classes = tuple(classes)
+        self.classes, self.class_map = check_classes(classes), dict(class_map or {})
+        self.naming = Naming(self.classes, self.class_map)
         self.grid = VoxelGrid(range, voxel_size)
+        self.mount = Mount(**mount)
 
     def settings(self) -> dict[str, Any]:
-        """The arguments that build this sensor again, as plain JSON values."""
+        """The arguments that build this sensor again, as plain JSON values, less the defaults."""
+        usual = {"class_map": {}, **asdict(AS_STORED)}
+        optional = {"class_map": self.class_map, **asdict(self.mount)}
         return {
             "classes": list(self.classes),
             "range": list(self.grid.range),
             "voxel_size": list(self.grid.voxel_size),
+            **{key: value for key, value in optional.items() if value != usual[key]},
         }

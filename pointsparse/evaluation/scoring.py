@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pointsparse.console import track
-from pointsparse.data.frame import Dataset
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.kitti.objects import KittiObjects
+from pointsparse.data.mount import Mount
+from pointsparse.data.placed import Placed
 from pointsparse.data.sensor import Sensor
 from pointsparse.evaluation.comparison import Comparison
 from pointsparse.evaluation.kitti import KittiScores, score_kitti
@@ -39,19 +40,26 @@ class Scores:
 
 
 def score(
-    sightings: Sequence[Sighting], dataset: Dataset, sensor: Sensor, iou_limits: Mapping[str, float]
+    sightings: Sequence[Sighting], dataset: Placed, sensor: Sensor, iou_limits: Mapping[str, float]
 ) -> Scores:
     """Score the sightings of every frame of `dataset`, by each protocol that applies to it."""
     lidar = LidarScorer(sensor, iou_limits)
     for sighting in sightings:
         lidar.add(sighting)
     comparison = lidar.comparison()
-    if not isinstance(dataset, KittiDataset):
+    if not isinstance(kitti := dataset.source, KittiDataset):
         return Scores(lidar_scores(comparison), comparisons=[comparison])
-    results = [dataset.camera(index).to_results(each.found) for index, each in enumerate(sightings)]
-    labels = [dataset.objects(index) for index in range(len(sightings))]
+    results = kitti_results(sightings, kitti, dataset.mount)
+    labels = [kitti.objects(index) for index in range(len(sightings))]
     comparisons = [comparison, compare_moderate(comparison.ids, labels, results)]
     return Scores(lidar_scores(comparison), score_kitti(labels, results), results, comparisons)
+
+
+def kitti_results(
+    sightings: Sequence[Sighting], kitti: KittiDataset, mount: Mount
+) -> list[KittiObjects]:
+    stored = (mount.restore(sighting.found) for sighting in sightings)
+    return [kitti.camera(index).to_results(found) for index, found in enumerate(stored)]
 
 
 def score_files(
@@ -63,9 +71,10 @@ def score_files(
 
 
 def detect_all(
-    detector: Detector, dataset: Dataset, indices: Sequence[int] | None = None
+    detector: Detector, dataset: Placed, indices: Sequence[int] | None = None
 ) -> list[Sighting]:
     """Detect in the frames at `indices`, or in all."""
     indices = range(len(dataset.ids)) if indices is None else indices
     frames = (dataset[index] for index in track(indices, "detecting"))
-    return [Sighting.of(frame, detector.detect(frame.points)) for frame in frames]
+    detect = detector.for_placed_scans().detect
+    return [Sighting.of(frame, detect(frame.points)) for frame in frames]

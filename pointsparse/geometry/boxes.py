@@ -10,6 +10,7 @@ import numpy as np
 from pointsparse import kernels
 from pointsparse.kernels import Array
 
+CLASS_SPACING = 1e5  # metres
 _UNIT_CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
 
@@ -67,6 +68,13 @@ def nms(boxes: Array, scores: Array, threshold: float, most: int) -> Array:
     order = np.argsort(-scores, kind="stable")
     kept: Array = order[kernels.suppress(_rectangles(boxes[order]), float(threshold), most)]
     return kept
+
+
+def classes_apart(boxes: Array, labels: Array) -> Array:
+    """Moved so that only boxes of one class overlap, or a forklift would suppress its pallet."""
+    apart = kernels.contiguous(boxes, np.float64, copy=True)
+    apart[:, 0] += CLASS_SPACING * labels
+    return apart
 
 
 def _rectangles(boxes: Array) -> Array:

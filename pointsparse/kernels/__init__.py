@@ -20,7 +20,6 @@ from pointsparse.kernels.cpu import (
     union,
     voxels,
 )
-from pointsparse.kernels.cpu.boxes import points_in_boxes
 from pointsparse.kernels.cpu.convolution import Filters, Pairs, reverse_pairs
 from pointsparse.kernels.cpu.jit import one_blas_thread
 from pointsparse.kernels.cpu.occlusion import carry_points, stand_objects
@@ -55,7 +54,6 @@ __all__ = [
     "empty",
     "move",
     "one_blas_thread",
-    "points_in_boxes",
     "reverse_pairs",
     "shares_rows",
     "stand_objects",
@@ -66,6 +64,7 @@ __all__ = [
 match_anchors = by_device(anchors.match_anchors)
 
 overlap_areas = by_device(boxes.overlap_areas)
+points_in_boxes = by_device(boxes.points_in_boxes)
 suppress = by_device(boxes.suppress)
 
 convolve = by_device(convolution.convolve)

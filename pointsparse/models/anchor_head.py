@@ -15,7 +15,7 @@ from pointsparse.core.tensor import Tensor
 from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.sensor import Sensor
 from pointsparse.errors import fraction, is_count, require
-from pointsparse.geometry.boxes import nms
+from pointsparse.geometry.boxes import classes_apart, nms
 from pointsparse.geometry.lattice import Lattice
 from pointsparse.kernels import Array
 from pointsparse.models.anchors import Anchors, decode, encode
@@ -60,7 +60,7 @@ class AnchorTargets:
 
 
 class AnchorHead(nn.Module):
-    """Reads a map that has every cell of `lattice`.
+    """Reads a map that has every cell.
 
     `placement="edges"` spaces anchors evenly from one edge of the map to the other, as published.
     `"cells"` puts each at the centre of what its cell sees, which matters on a coarse grid.
@@ -69,9 +69,8 @@ class AnchorHead(nn.Module):
 
     def __init__(
         self,
-        in_channels: int,
+        neck: Stage,
         sensor: Sensor,
-        lattice: Lattice,
         *,
         anchors: Mapping[str, Any],
         placement: str,
@@ -79,13 +78,18 @@ class AnchorHead(nn.Module):
         nms_iou: float,
         max_boxes: int,
         candidates: int = 4096,
+        nms_per_class: bool = False,
     ) -> None:
+        in_channels, lattice = neck.channels, neck.lattice
         known = placement in ("edges", "cells", "middles")
         require(known, "model.head.placement", placement, "edges, cells or middles")
         require(
             is_count(candidates), "model.head.candidates", candidates, "a positive whole number"
         )
-        self.candidates = candidates
+        require(
+            isinstance(nms_per_class, bool), "model.head.nms_per_class", nms_per_class, "a bool"
+        )
+        self.candidates, self.nms_per_class = candidates, nms_per_class
         require(is_count(max_boxes), "model.head.max_boxes", max_boxes, "a positive whole number")
         self.score_threshold = fraction("model.head.score_threshold", score_threshold)
         self.nms_iou, self.max_boxes = fraction("model.head.nms_iou", nms_iou), max_boxes
@@ -218,8 +222,10 @@ class AnchorHead(nn.Module):
         chosen, scores = chosen[best], scores[best]
         residuals, directions = predictions.regress(frame * len(self.anchors) + chosen)
         boxes = decode(residuals.array, directions.array.argmax(axis=1), self.anchors.boxes(chosen))
-        kept = nms(boxes, scores, self.nms_iou, self.max_boxes)
-        labels = [self.classes[number] for number in logits[chosen[kept]].argmax(axis=1).tolist()]
+        numbers = logits[chosen].argmax(axis=1)
+        rivals = classes_apart(boxes, numbers) if self.nms_per_class else boxes
+        kept = nms(rivals, scores, self.nms_iou, self.max_boxes)
+        labels = [self.classes[number] for number in numbers[kept].tolist()]
         boxes, scores = (kernels.move(x[kept], "cpu") for x in (boxes, scores))
         return Detections(boxes.astype(np.float32), scores, labels), chosen[kept]
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,13 @@ import safetensors.numpy
 
 from pointsparse import kernels
 from pointsparse.core.device import check_precision, resolve_device
+from pointsparse.data.profile import Profile
 from pointsparse.data.sensor import Sensor
 from pointsparse.errors import InputError
 from pointsparse.files import write_atomically
 from pointsparse.kernels import Array
 from pointsparse.models.detector import Detector
+from pointsparse.models.parts import UnknownKindError
 
 FORMAT = 1
 HEADER_KEY = "pointsparse"
@@ -37,6 +39,8 @@ class Checkpoint:
             "model": self.detector.settings,
             "progress": self.progress,
         }
+        if self.detector.trained_on:
+            header["scans"] = asdict(self.detector.trained_on)
         arrays = {name: state.array for name, state in self.detector.state_dict().items()}
         arrays |= {OPTIMIZER_PREFIX + name: array for name, array in self.optimizer.items()}
         # safetensors silently scrambles an array that is not in C order.
@@ -68,7 +72,10 @@ class Checkpoint:
         try:
             detector = Detector(Sensor(**header["sensor"]), dict(header["model"]))
             detector.set_state_dict(arrays)
+            detector.trained_on = Profile(**header["scans"]) if "scans" in header else None
             return cls(detector, dict(header["progress"]), optimizer)
+        except UnknownKindError as error:
+            raise InputError(f"{path}: {error}, or upgrade pointsparse") from None
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(
                 f"{path}: {error}; it is damaged, or needs a newer pointsparse"

@@ -13,12 +13,14 @@ from pointsparse.core.autograd import no_grad
 from pointsparse.core.tensor import Tensor
 from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.points import MAX_POINTS
+from pointsparse.data.profile import Profile
 from pointsparse.data.sensor import Sensor
 from pointsparse.errors import InputError, fraction, require
 from pointsparse.geometry.lattice import Lattice
 from pointsparse.kernels import Array
 from pointsparse.models.backbones import birds_eye_view
 from pointsparse.models.parts import MODELS, PARTS, build_part
+from pointsparse.models.site_head import SiteHead
 from pointsparse.models.stages import Stage
 from pointsparse.models.summary import summarize
 from pointsparse.sparse.tensor import SparseTensor
@@ -29,10 +31,14 @@ MAX_MAP_VALUES = 2**28  # in one frame's bird's-eye map: 1 GB
 class Detector(nn.Module):
     """Voxel encoder, sparse backbone, bird's-eye network and head. Get one from `load`."""
 
+    trained_on: Profile | None = None
+
     def __init__(self, sensor: Sensor, model: Mapping[str, Any]) -> None:
         require(model.get("kind") in MODELS, "model.kind", model.get("kind"), " or ".join(MODELS))
         keys = {"kind", *PARTS}
-        require(set(model) == keys, "the keys under model", sorted(model), str(sorted(keys)))
+        require(
+            {*model, "refiner"} == keys, "the keys under model", sorted(model), str(sorted(keys))
+        )
         self.sensor, self.settings = sensor, copy.deepcopy(dict(model))
         self.encoder = build_part("encoder", model, sensor.grid)
         depth, *plane = self.encoder.grid.shape
@@ -49,7 +55,16 @@ class Detector(nn.Module):
                 f"a grid of {width} x {height} x {depth} voxels needs a bird's-eye map of over "
                 "1 GB; enlarge dataset.voxel_size or shrink dataset.range, or use model=compact"
             )
-        self.head = build_part("head", model, self.neck.channels, sensor, neck.lattice)
+        self.head = build_part("head", model, neck, sensor)
+        self.refiner = None
+        if model.get("refiner") is not None:
+            require(
+                isinstance(self.head, SiteHead),
+                "model.refiner",
+                model["refiner"],
+                "null for this head",
+            )
+            self.refiner = build_part("refiner", model, sensor)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -87,10 +102,27 @@ class Detector(nn.Module):
         """The terms of the training loss, by name."""
         predictions = self([frame.points for frame in frames])
         terms: dict[str, Tensor] = self.head.loss(predictions, self.head.targets(frames))
+        if self.refiner:
+            clouds = [self.encoder.means(frame.points, self.device) for frame in frames]
+            found = [self.head.decode(predictions, sample) for sample in range(len(frames))]
+            terms |= self.refiner.loss(clouds, found, frames)
         return terms
 
+    def decode(
+        self, predictions: Any, scan: Array | None, threshold: float | None = None
+    ) -> Detections:
+        """The boxes of one placed scan, from the head's predictions for it."""
+        if not self.refiner:
+            found: Detections = self.head.decode(predictions, 0, threshold)
+        elif scan is None:
+            raise InputError("this model refines its boxes on the scan; feed points as well")
+        elif len(found := self.head.decode(predictions, 0, self.head.lowest(threshold))):
+            threshold = self.head.score_threshold if threshold is None else threshold
+            found = self.refiner.refine(self.encoder.means(scan, self.device), found, threshold)
+        return found
+
     def detect(self, points: Array, score_threshold: float | None = None) -> Detections:
-        """Find the objects in one `[N, 4]` scan of x, y, z and intensity.
+        """Find the objects in one `[N, 4]` scan of x, y, z and intensity, as stored.
 
         Points that are not finite or lie outside the range are dropped. Columns past the fourth
         are ignored, and a missing intensity reads as 0.
@@ -117,30 +149,65 @@ class Detector(nn.Module):
         chain = {stage.name: stage for stage in self.chain()}
         results = {name: feed[name] for name in fetch if name in feed}
         x: Any = None
+        scan = self._place(feed["points"]) if "points" in feed else None
         for name in _needed(("points", *chain, "detections"), feed, fetch):
             if name == "points":
-                x = [_as_scan(feed[name])]
+                x = [scan]
             elif name == "detections":
-                empty = x is None
-                results[name] = (
-                    Detections.none() if empty else self.head.decode(x, 0, score_threshold)
-                )
+                found = Detections.none() if x is None else self.decode(x, scan, score_threshold)
+                results[name] = self.sensor.mount.restore(found)
             elif name in feed:
                 x = chain[name].accept(feed[name], self.device)
+                scan = scan if "points" in feed else feed[name].scan
             else:
                 x = None if x is None else chain[name].step(x)
                 if isinstance(x, SparseTensor) and not x.nnz():
                     x = None  # whatever the weights make of an empty scene, it holds no objects
                 if name in fetch:
-                    results[name] = chain[name].show(x)
+                    results[name] = chain[name].show(x, scan if self.refiner else None)
         return {name: results[name] for name in fetch}
 
     @no_grad()
     def summary(self, points: Array) -> str:
         """A table of each stage's shape, sites, parameters, operations and time on this scan."""
         self._require_eval()
-        decode = functools.partial(self.head.decode, frame=0)
-        return summarize(self.chain(), decode, _as_scan(points), self.device)
+        scan, parameters = self._place(points), self.refiner.parameters() if self.refiner else []
+        decode = functools.partial(self.decode, scan=scan)
+        return summarize(
+            self.chain(), decode, sum(p.array.size for p in parameters), scan, self.device
+        )
+
+    def with_sensor(self, sensor: Sensor) -> "Detector":
+        """The same weights on another grid, or under other rules for reading and placing scans."""
+        old, new = self.sensor.grid, sensor.grid
+        if (old.range, old.voxel_size) == (new.range, new.voxel_size):
+            other = copy.copy(self)
+            other.sensor = sensor
+            return other
+        other = Detector(sensor, self.settings).to(self.device).train(self.training)
+        try:
+            other.set_state_dict(self.state_dict())
+        except ValueError:
+            raise InputError(
+                f"these weights need {old.shape[0]} voxels in z; keep that many in "
+                "dataset.range and dataset.voxel_size"
+            ) from None
+        other.trained_on = self.trained_on
+        return other.set_precision(self.head.parameters()[0].precision)
+
+    def for_placed_scans(self) -> "Detector":
+        """A view that takes scans and gives boxes in the network's own frame."""
+        grid = self.sensor.grid
+        return self.with_sensor(Sensor(self.classes, grid.range, grid.voxel_size))
+
+    def _place(self, points: Array) -> Array:
+        points = np.asarray(points)
+        if points.ndim != 2 or points.shape[1] < 3 or len(points) > MAX_POINTS:
+            raise InputError(
+                f"points must be [N, 4] rows of x, y, z, intensity, with N up to {MAX_POINTS:,}; "
+                f"these have shape {list(points.shape)}"
+            )
+        return self.sensor.mount.place_points(points)
 
     def _require_eval(self) -> None:
         if self.training:
@@ -160,16 +227,3 @@ def _needed(stages: Sequence[str], feed: Collection[str], fetch: Sequence[str]) 
             raise InputError(f"{name} cannot be computed from this feed; feed {choices}")
         needed.update(way[starts[-1] :])
     return [name for name in stages if name in needed]
-
-
-def _as_scan(points: Array) -> Array:
-    points = np.asarray(points)
-    if points.ndim != 2 or points.shape[1] < 3 or len(points) > MAX_POINTS:
-        raise InputError(
-            f"points must be [N, 4] rows of x, y, z, intensity, with N up to {MAX_POINTS:,}; "
-            f"these have shape {list(points.shape)}"
-        )
-    scan = np.zeros((len(points), 4), np.float32)
-    with np.errstate(over="ignore"):
-        scan[:, : points.shape[1]] = points[:, :4]
-    return scan

@@ -7,7 +7,7 @@ import numpy as np
 
 from pointsparse import kernels, nn
 from pointsparse.core.tensor import Tensor
-from pointsparse.errors import is_count, require
+from pointsparse.errors import InputError, is_count, require
 from pointsparse.geometry.grid import VoxelGrid
 from pointsparse.kernels import Array
 from pointsparse.models.blocks import Block
@@ -16,6 +16,7 @@ from pointsparse.sparse.pattern import Pattern
 from pointsparse.sparse.segments import max_groups
 from pointsparse.sparse.tensor import SparseTensor
 
+MAX_VOXELS = 2_000_000  # a scan
 TYPICAL_RANGE = 50.0  # metres; brings the distance feature to the scale of the others
 
 
@@ -34,6 +35,8 @@ class _Voxels:
 class _Encoder(nn.Module):
     """Takes each voxel's first `max_points`, in each scan's first `max_voxels`. `None` is all."""
 
+    summed_as: type[np.floating] = np.float32
+
     def __init__(
         self, grid: VoxelGrid, *, max_points: int | None, max_voxels: int | None = None
     ) -> None:
@@ -46,6 +49,14 @@ class _Encoder(nn.Module):
         self, scans: Sequence[Array], volume: Sequence[int], device: str = "cpu"
     ) -> SparseTensor:
         """`[B, *volume, C]`, where `volume` is the grid's shape padded at its far ends."""
+        voxels = self._voxelize(scans, volume, device)
+        return SparseTensor(voxels.pattern, self._features(voxels))
+
+    def means(self, scan: Array, device: str) -> Array:
+        """`[V, 4]`: each voxel's mean point."""
+        return self._voxelize([scan], self.grid.shape, device).means
+
+    def _voxelize(self, scans: Sequence[Array], volume: Sequence[int], device: str) -> _Voxels:
         points = kernels.move(np.concatenate([np.zeros((0, 4)), *scans], dtype=np.float32), device)
         keys, start = kernels.empty((len(points),), np.int64, points), 0
         for sample, scan in enumerate(scans):
@@ -53,12 +64,19 @@ class _Encoder(nn.Module):
             keys[mine] = self._capped(self.grid.keys(points[mine], sample, volume))
         kept = np.flatnonzero(keys >= 0)
         keys, order, bounds = kernels.group_keys(keys[kept])
+        if len(keys) > MAX_VOXELS * len(scans):
+            raise InputError(
+                f"{len(keys) // len(scans):,} voxels in a scan, over the limit of {MAX_VOXELS:,}; "
+                "split it, enlarge dataset.voxel_size or shrink dataset.range"
+            )
         pattern, order = Pattern(keys, (len(scans), *volume)), kept[order]
         counts = np.minimum(np.diff(bounds), self.max_points or len(points))
-        sums = kernels.sum_groups(points, order, bounds, self.max_points)
+        terms = points.astype(self.summed_as, copy=False)
+        sums = kernels.sum_groups(terms, order, bounds, self.max_points).astype(
+            np.float32, copy=False
+        )
         means = sums / counts.astype(np.float32)[:, None]
-        voxels = _Voxels(pattern, points, order, bounds[:-1], counts, means)
-        return SparseTensor(pattern, self._features(voxels))
+        return _Voxels(pattern, points, order, bounds[:-1], counts, means)
 
     def _capped(self, keys: Array) -> Array:
         """One scan's keys, with -1 for the voxels that its points reach after the cap is full."""
@@ -110,6 +128,7 @@ class RayEncoder(OffsetEncoder):
     """Those, and the direction of the ray, which says what side of a thing the sensor sees."""
 
     channels = 9
+    summed_as = np.float64  # exact, so the order of a scan's points changes no bit
 
     def _features(self, voxels: _Voxels) -> Tensor:
         features = super()._features(voxels).array
@@ -139,7 +158,7 @@ class PillarEncoder(_Encoder):
 
     def _features(self, voxels: _Voxels) -> Tensor:
         counts, like = voxels.counts, voxels.points
-        bounds = _run_bounds(counts)
+        bounds = run_bounds(counts)
         used = int(bounds[-1])
         pillar = kernels.run_numbers(bounds, used)
         slot = kernels.arange(used, like) + (voxels.starts - bounds[:-1])[pillar]
@@ -154,14 +173,14 @@ class PillarEncoder(_Encoder):
         repeats[used] = len(counts) * self.slots - used
         rows = self.layer(Repeated(Tensor(inputs), repeats)).rows
 
-        padded = _run_bounds(counts + (counts < self.slots))
+        padded = run_bounds(counts + (counts < self.slots))
         order = kernels.zeros((int(padded[-1]),), np.int64, like) + used
         own = kernels.arange(used, like)
         order[own + (padded - bounds)[pillar]] = own
         return max_groups(rows, order, padded)
 
 
-def _run_bounds(lengths: Array) -> Array:
+def run_bounds(lengths: Array) -> Array:
     bounds = kernels.zeros((len(lengths) + 1,), np.int64, lengths)
     bounds[1:] = lengths.cumsum()
     return bounds

@@ -14,7 +14,7 @@ from pointsparse.core.tensor import Tensor
 from pointsparse.data.frame import Detections, Frame
 from pointsparse.data.sensor import Sensor
 from pointsparse.errors import fraction, is_count, require
-from pointsparse.geometry.boxes import ious, nms
+from pointsparse.geometry.boxes import classes_apart, ious, nms
 from pointsparse.geometry.lattice import Lattice
 from pointsparse.kernels import Array
 from pointsparse.models import site_coding as coding
@@ -27,7 +27,6 @@ PRIOR = 0.05  # the score that every site starts with
 AGREEING_IOU = 0.3  # bird's-eye, of the boxes that are averaged
 VOTE_POWER = 4
 CANDIDATES = 4096
-CLASS_SPACING = 1e5  # metres: moving classes apart keeps a pallet from suppressing its forklift
 
 
 class SiteHead(nn.Module):
@@ -35,14 +34,14 @@ class SiteHead(nn.Module):
 
     def __init__(
         self,
-        in_channels: int,
+        neck: Stage,
         sensor: Sensor,
-        lattice: Lattice,
         *,
         score_threshold: float,
         nms_iou: float,
         max_boxes: int,
     ) -> None:
+        in_channels, lattice = neck.channels, neck.lattice
         require(is_count(max_boxes), "model.head.max_boxes", max_boxes, "a positive whole number")
         self.score_threshold = fraction("model.head.score_threshold", score_threshold)
         self.nms_iou, self.max_boxes = fraction("model.head.nms_iou", nms_iou), max_boxes
@@ -76,11 +75,15 @@ class SiteHead(nn.Module):
     ) -> Detections:
         return self._select(predictions, frame, score_threshold)[0]
 
+    def lowest(self, score_threshold: float | None) -> float:
+        """The score from which boxes are kept for later steps, which may raise it."""
+        return min(self.score_threshold, 1.0 if score_threshold is None else score_threshold)
+
     def score_logit(
         self, predictions: SparseTensor, box: Array, score_threshold: float | None
     ) -> Tensor:
         """The class logit of the best site of the first frame's detection nearest to `box`."""
-        found, sites = self._select(predictions, 0, score_threshold)
+        found, sites = self._select(predictions, 0, self.lowest(score_threshold))
         index = int(np.abs(found.boxes - box).sum(axis=1).argmin())
         return predictions.values()[int(sites[index]), self.classes.index(found.labels[index])]
 
@@ -94,7 +97,7 @@ class SiteHead(nn.Module):
         scores, cells = chance * fit, predictions.pattern.coordinates
         mine = cells[0] == frame
         # Fewer voters under a higher threshold would move the boxes.
-        sites = np.flatnonzero(mine & (scores >= min(threshold, self.score_threshold)))
+        sites = np.flatnonzero(mine & (scores >= self.lowest(threshold)))
         if not len(sites) or mine.sum() < 2:  # one column of points has no shape
             return Detections.none(), sites
         best_first = np.argsort(-scores[sites], kind="stable")
@@ -110,8 +113,7 @@ class SiteHead(nn.Module):
         self, votes: Array, scores: Array, labels: Array, threshold: float
     ) -> tuple[Array, Array]:
         """A box for each vote that survives suppression, from all that agree with it; and those."""
-        apart = coding.decode(votes)
-        apart[:, 0] += CLASS_SPACING * labels
+        apart = classes_apart(coding.decode(votes), labels)
         kept = nms(apart, scores, self.nms_iou, self.max_boxes)
         kept = kept[scores[kept] >= threshold]
         agree = ious(apart[kept], apart)[0] > AGREEING_IOU

@@ -67,7 +67,7 @@ def site_loss(
     errors, agreement = coding.errors(coded, centres[sites], boxes)
     found = coding.decode(coding.placed(coded.array, centres[sites]))
     overlap = _overlaps(found, objects, bounds, targets.boxes)
-    goal = np.clip(2 * overlap - 0.5, 0, 1).astype(np.float32)[:, None]
+    goal = fit_goal(overlap)
     frame_weights = targets.weights[samples[sites]]
     even, favouring = frame_weights / peers, _shares(overlap, objects, bounds) * frame_weights
     terms = {
@@ -77,6 +77,12 @@ def site_loss(
         "fit": (ops.softplus(fit) - fit * goal) * even[:, None],
     }
     return {name: WEIGHTS[name] * term.sum() for name, term in terms.items()}
+
+
+def fit_goal(overlap: Array) -> Array:
+    """`[P, 1]`: how sure to be of a box with this 3-D IoU."""
+    goal: Array = np.clip(2 * overlap - 0.5, 0, 1).astype(np.float32)[:, None]
+    return goal
 
 
 def _overlaps(found: Array, objects: Array, bounds: Array, boxes: Array) -> Array:

@@ -1,7 +1,8 @@
 """A detector is a chain of named stages. Users see those inside it as `Activations`."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Activations:
     centers: Array  # float32 [V, 3]: x, y, z in metres
     features: Array  # float32 [V, C]
     size: tuple[float, ...]  # of a cell: x, y, z in metres
+    scan: Array | None = field(default=None, repr=False)  # its source, if a refiner will need it
 
     def __len__(self) -> int:
         return len(self.centers)
@@ -48,14 +50,15 @@ class Stage:
         parameters = step.parameters() if isinstance(step, nn.Module) else []
         return sum(parameter.array.size for parameter in parameters)
 
-    def show(self, result: Any) -> Activations:
+    def show(self, result: Any, scan: Array | None) -> Activations:
         """A copy of `result` on the host. `None` stands for a scan that left nothing to compute."""
         cells = np.zeros((len(self.lattice.shape), 0))
         features = np.zeros((0, self.channels), np.float32)
         if result is not None:
             sites = self.to_sites(result)
             cells, features = sites.indices().numpy()[1:], sites.values().numpy()
-        return Activations(self.lattice.centres(cells), features, tuple(self.lattice.size.tolist()))
+        size = tuple(self.lattice.size.tolist())
+        return Activations(self.lattice.centres(cells), features, size, scan)
 
     def accept(self, given: Any, device: str) -> Any:
         """The inverse of `show`. Sites go to their nearest cells, where repeats add up."""
@@ -81,5 +84,6 @@ class Stage:
 
 
 def every_cell(rows: Tensor, lattice: Lattice) -> SparseTensor:
-    """One frame that has a row for each cell."""
-    return SparseTensor(Pattern.full((1, *lattice.shape), rows.array), rows)
+    """Frames that have a row for each cell."""
+    frames = len(rows) // math.prod(lattice.shape)
+    return SparseTensor(Pattern.full((frames, *lattice.shape), rows.array), rows)

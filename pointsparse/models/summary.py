@@ -13,7 +13,11 @@ from pointsparse.nn.kernel_map import counting_operations
 
 
 def summarize(
-    chain: Sequence[Stage], decode: Callable[[Any], Detections], scan: Array, device: str
+    chain: Sequence[Stage],
+    decode: Callable[[Any], Detections],
+    decode_weights: int,
+    scan: Array,
+    device: str,
 ) -> str:
     """A first pass warms up, and counts. The second is timed."""
     steps = [*(stage.step for stage in chain), decode]
@@ -35,7 +39,7 @@ def summarize(
         for stage, result in zip(chain, results, strict=False)
     ]
     contents.append(("detections", (len(x), 7), len(x)))
-    weights = [*(stage.weights() for stage in chain), 0]
+    weights = [*(stage.weights() for stage in chain), decode_weights]
     rows = [["stage", "shape", "sites", "parameters", "GFLOP", "ms"]]
     rows.append(["points", _shape(scan.shape), f"{len(scan):,}", "", "", ""])
     for (name, shape, sites), *costs in zip(contents, weights, operations, seconds, strict=True):

@@ -14,8 +14,9 @@ import numpy as np
 from pointsparse import optim
 from pointsparse.console import Meter, console, track
 from pointsparse.core.autograd import no_grad
-from pointsparse.data.frame import Dataset, Frame
+from pointsparse.data.frame import Frame
 from pointsparse.data.loader import Loader
+from pointsparse.data.placed import Placed
 from pointsparse.errors import InputError, is_count, is_number
 from pointsparse.evaluation.lidar import Sighting
 from pointsparse.evaluation.scoring import METRICS, Scores, score
@@ -57,7 +58,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Validation:
-    dataset: Dataset
+    dataset: Placed
     iou_limits: Mapping[str, float]
     unseen: bool  # if not, its scores must not pick a best checkpoint
 
@@ -186,11 +187,11 @@ class Trainer:
         batches = min(self.progress.step, math.ceil(CALIBRATION_FRAMES / self.settings.batch_size))
         grid, seen = self.detector.sensor.grid, 0
         for step in range(self.progress.step - batches, self.progress.step):
-            scans = [frame.points for frame in self.loader.batch(step)]
+            frames = self.loader.batch(step)
             # Counting an empty batch would keep some of the old values, which resuming alters.
-            if any(self.ranks.gather(any(grid.contains(scan).any() for scan in scans))):
+            if any(self.ranks.gather(any(grid.contains(f.points).any() for f in frames))):
                 self._average_statistics(seen)
-                self.detector.train()(scans)
+                self.detector.train().loss(frames)
                 seen += 1
 
     def _validate(self, folder: Path, log: EventLog | None, number: int) -> Scores:
@@ -200,7 +201,8 @@ class Trainer:
         dataset, limits = self.validation.dataset, self.validation.iou_limits
         mine = track(self.ranks.share(range(len(dataset.ids))), "detecting")
         frames = (dataset[index] for index in mine if not self._stop.signal)
-        share = [Sighting.of(frame, self.detector.eval().detect(frame.points)) for frame in frames]
+        detect = self.detector.eval().for_placed_scans().detect
+        share = [Sighting.of(frame, detect(frame.points)) for frame in frames]
         self._stop_if_asked(folder)
         sightings = self.ranks.join(share)
         scores = score(sightings, dataset, self.detector.sensor, limits)

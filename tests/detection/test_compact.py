@@ -59,7 +59,7 @@ def head_output(detector, centres, boxes, classes, logits):
 
 
 def test_sites_vote_on_a_box_and_classes_do_not_suppress_each_other():
-    detector = make_detector("model=compact").eval()
+    detector = make_detector("model=compact", "model.refiner=null").eval()
     boxes = np.array(
         [[10, 0, -1, 4, 2, 1.5, 3.1], [10.2, 0, -1, 4, 2, 1.5, -3.1], [10, 0, -1, 4, 2, 1.5, 0]]
     )
@@ -73,7 +73,7 @@ def test_sites_vote_on_a_box_and_classes_do_not_suppress_each_other():
 
 
 def test_perfect_predictions_cost_nothing():
-    detector = make_detector("model=compact").eval()
+    detector = make_detector("model=compact", "model.refiner=null").eval()
     box = np.array([[10, 0, -1, 4, 2, 1.5, 0.3]])
     centres = np.array([[9, 0, -1], [11, 0.4, -1], [20, 0, -1.0]])
     fed = head_output(detector, centres, box.repeat(3, axis=0), [1, 1, 1], [30, 30, -30])

@@ -10,6 +10,9 @@ from pointsparse.data.kitti.camera import read_camera
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.kitti.objects import read_labels, read_results
 from pointsparse.data.kitti.splits import read_split, usual_split
+from pointsparse.data.mount import AS_STORED
+from pointsparse.data.names import Naming
+from pointsparse.data.placed import Placed
 from pointsparse.geometry.boxes import points_in_boxes, wrap_angle
 
 LABEL = "Car 0.10 1 -1.5 10 20 110 90 1.5 1.6 4.0 -2.0 1.7 15.0 0.25\n"
@@ -22,7 +25,7 @@ def write(path, content):
 
 
 def test_labels_come_back_as_the_boxes_they_were_made_from(kitti):
-    frame, original = KittiDataset(kitti, "val", CLASSES)[0], simulated_frame(1)
+    frame, original = KittiDataset(kitti, "val")[0], simulated_frame(1)
     np.testing.assert_allclose(frame.boxes, original.boxes, atol=2e-4)
     assert frame.labels.tolist() == original.labels.tolist()
     assert 0 < len(frame.points) < len(original.points)
@@ -42,7 +45,7 @@ def test_results_round_trip_and_leave_out_what_the_camera_cannot_see(tmp_path):
 
 
 def test_real_boxes_hold_points_and_project_onto_their_image_boxes(real_kitti):
-    dataset, held, pixels, angles = KittiDataset(real_kitti, "val", CLASSES), [], [], []
+    dataset, held, pixels, angles = KittiDataset(real_kitti, "val"), [], [], []
     for index in range(len(dataset.ids)):
         frame, objects, camera = dataset[index], dataset.objects(index), dataset.camera(index)
         held += list(points_in_boxes(frame.points, frame.boxes).sum(axis=1))
@@ -65,7 +68,7 @@ def test_a_whole_scan_is_cropped_like_the_reduced_one(real_kitti):
 
 def test_splits(kitti):
     def ids(split):
-        return list(map(int, KittiDataset(kitti, split, CLASSES).ids))
+        return list(map(int, KittiDataset(kitti, split).ids))
 
     assert (len(usual_split("train")), len(usual_split("val"))) == (3712, 3769)
     assert [ids(s) for s in ("train", "val", "test")] == [[0, 3, 7], [1, 2], [0, 1]]
@@ -78,18 +81,18 @@ def test_frames_do_not_go_missing_silently(kitti, caplog):
     scans = kitti / "training/velodyne"
     write(kitti / "training/velodyne_reduced/000000.bin", b"")
     (scans / "000003.bin").rename(scans / "900003.bin")
-    assert KittiDataset(kitti, "train", CLASSES).ids == ["000000", "000007"]
+    assert KittiDataset(kitti, "train").ids == ["000000", "000007"]
     assert "1 labelled train frames have no scan" in caplog.text
     assert "1 scans, such as 900003" in caplog.text
 
 
 def test_zips_unpacked_side_by_side(kitti):
-    expected = KittiDataset(kitti, "val", CLASSES)[1]
+    expected = KittiDataset(kitti, "val")[1]
     for folder in (kitti / "training").iterdir():
         name = folder.name.replace("velodyne", "velodyne_reduced")
         shutil.move(folder, kitti / f"data_object_{folder.name}" / "training" / name)
     write(kitti / "data_object_velodyne/training/velodyne_reduced/._000002.bin", "junk")
-    frame = KittiDataset(kitti, "val", CLASSES)[1]
+    frame = KittiDataset(kitti, "val")[1]
     np.testing.assert_array_equal(frame.points, expected.points)
     np.testing.assert_array_equal(frame.boxes, expected.boxes)
 
@@ -116,10 +119,10 @@ def test_image_size_comes_from_the_image_or_else_the_focal_length(tmp_path):
 )
 def test_files_as_people_save_them(save, kitti):
     write(kitti / "ImageSets/val.txt", "000002\n000001\n")
-    clean = KittiDataset(kitti, "val", CLASSES)[0]
+    clean = KittiDataset(kitti, "val")[0]
     for path in kitti.rglob("*.txt"):
         write(path, save(path.read_text()))
-    frame = KittiDataset(kitti, "val", CLASSES)[0]
+    frame = Placed(KittiDataset(kitti, "val"), AS_STORED, Naming(CLASSES, {}))[0]
     np.testing.assert_array_equal(frame.boxes, clean.boxes)
     assert frame.labels.tolist() == clean.labels.tolist()
 

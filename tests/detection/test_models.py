@@ -9,7 +9,7 @@ import pytest
 from samples import SMALL, make_detector, simulated_frame
 
 import pointsparse as ps
-from pointsparse.models import site_loss
+from pointsparse.models import refiner, site_loss
 from pointsparse.models.attribution import contributions
 from pointsparse.models.encoders import MeanEncoder
 
@@ -29,6 +29,8 @@ def test_gradients_of_the_whole_loss_match_finite_differences(model, rng, monkey
 
     # No gradient is meant to pass through the overlaps that set compact's goals and weights.
     monkeypatch.setattr(site_loss, "ious", lambda a, b: (None, np.full((len(a), len(b)), 0.6)))
+    monkeypatch.setattr(refiner, "fit_goal", lambda overlap: np.full((len(overlap), 1), 0.6))
+    monkeypatch.setattr(refiner, "MOST_PROPOSALS", 0)  # nor through the first stage's boxes
 
     def loss():
         return sum(detector.loss(frames).values())

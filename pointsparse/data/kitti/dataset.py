@@ -1,7 +1,6 @@
 """KITTI's folders, as downloaded."""
 
 import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,23 +9,21 @@ from pointsparse.data.frame import Frame
 from pointsparse.data.kitti.camera import Camera, read_camera
 from pointsparse.data.kitti.objects import KittiObjects, no_objects, read_labels
 from pointsparse.data.kitti.splits import read_split, usual_split
-from pointsparse.data.points import check_scan, list_scans, read_points
+from pointsparse.data.mount import AS_STORED, Mount
+from pointsparse.data.points import check_scan
 from pointsparse.errors import InputError
 from pointsparse.files import list_files
 
 
 class KittiDataset:
-    """Scans are cropped to the camera's view, since nothing outside it is labelled.
+    """Scans are cropped to the camera's view, since nothing outside it is labelled."""
 
-    Labels that match one of `classes` in all but letter case take its spelling.
-    """
-
-    def __init__(self, root: Path, split: str, classes: Sequence[str]) -> None:
+    def __init__(self, root: Path, split: str, mount: Mount = AS_STORED) -> None:
         if not root.is_dir():
             raise InputError(f"{root}: no such folder; give the one that holds KITTI's training/")
         self.root, self.labelled = root, split != "test"
         self._part = "training" if self.labelled else "testing"
-        self._spelling = {name.casefold(): name for name in classes}
+        self._mount = mount
         self._scans = self._folder("velodyne_reduced", "velodyne")
         self._calibrations = self._folder("calib")
         self._labels = self._folder("label_2") if self.labelled else None
@@ -39,10 +36,10 @@ class KittiDataset:
 
     def __getitem__(self, index: int) -> Frame:
         camera, objects = self.camera(index), self.objects(index)
-        points = read_points(self.scan_path(index))
+        points = self._mount.read(self.scan_path(index))
         with np.errstate(invalid="ignore", over="ignore"):  # non-finite points fail the test
             points = points[camera.sees(points)]
-        labels = np.array([self._spelling.get(n.casefold(), n) for n in objects.names], str)
+        labels = np.array(objects.names, str)
         frame = Frame(self.ids[index], points, camera.to_lidar(objects), labels)
         return frame.keep_objects(np.strings.lower(labels) != "dontcare")
 
@@ -60,7 +57,7 @@ class KittiDataset:
 
     def check(self) -> None:
         for index in range(len(self.ids)):
-            check_scan(self.scan_path(index))
+            check_scan(self.scan_path(index), self._mount.columns)
             self.camera(index)
             self.objects(index)
 
@@ -69,7 +66,7 @@ class KittiDataset:
             return read_split(listed)
         if split == "trainval":
             return sorted({*self._frames("train"), *self._frames("val")})
-        present = [scan.stem for scan in list_scans(self._scans)]
+        present = [scan.stem for scan in list_files(self._scans, ".bin")]
         if self._labels is None:
             return present
         if split not in ("train", "val"):

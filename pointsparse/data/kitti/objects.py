@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from pointsparse.data.frame import MAX_OBJECTS
 from pointsparse.data.text import parse_numbers, read_rows
 from pointsparse.errors import InputError
 from pointsparse.kernels import Array
 
-MAX_OBJECTS = 2000
 DECIMALS = 6
 COLUMNS = "type, truncation, occlusion, alpha, left, top, right, bottom, h, w, l, x, y, z, ry"
 

@@ -3,6 +3,7 @@
 from importlib import resources
 from pathlib import Path
 
+from pointsparse.data.frame import MAX_FRAMES
 from pointsparse.data.text import read_rows
 from pointsparse.errors import InputError
 
@@ -19,6 +20,8 @@ def read_split(path: Path) -> list[str]:
         frame = columns[0].zfill(6)
         if frame in ids:
             raise InputError(f"{where}: frame {frame} is listed twice; remove one")
+        if len(ids) == MAX_FRAMES:
+            raise InputError(f"{path}: over the limit of {MAX_FRAMES:,} frames; list fewer")
         ids[frame] = None
     return list(ids)
 

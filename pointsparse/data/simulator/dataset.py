@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
-from pointsparse.data.frame import Frame
+from pointsparse.data.frame import MAX_FRAMES, Frame
 from pointsparse.data.simulator.lidar import scan
 from pointsparse.data.simulator.street import Street
 from pointsparse.errors import require
 
 SPLITS = ("train", "val")
-MAX_FRAMES = 1_000_000
 
 
 class SimulatedDataset:

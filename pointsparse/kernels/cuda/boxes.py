@@ -8,7 +8,7 @@ from numba import types
 
 from pointsparse.kernels.arrays import Array
 from pointsparse.kernels.cuda.intrinsics import cuda, inlined, team_max, thread
-from pointsparse.kernels.cuda.launch import WARP, Bytes, Doubles, Int64s, empty, kernel
+from pointsparse.kernels.cuda.launch import WARP, Bytes, Doubles, Floats, Int64s, empty, kernel
 
 FIELDS = 6
 NOISE = 1e-12  # of a rectangle's area: what rounding can leave of no overlap
@@ -26,6 +26,13 @@ def suppress(rectangles: Array, threshold: float, most: int) -> Array:
     kept, alive, total = empty((most,), np.int64), empty((count,), np.uint8), empty((1,), np.int64)
     _suppress.launch((1,), _with_axes(rectangles), count, threshold, most, alive, kept, total)
     return kept[: int(total[0])]
+
+
+def points_in_boxes(points: Array, boxes: Array) -> Array:
+    inside = empty((len(boxes), len(points)), np.uint8)
+    axes = cupy.concatenate([boxes[:, :6], cupy.cos(boxes[:, 6:]), cupy.sin(boxes[:, 6:])], axis=1)
+    _inside.over(inside.size, points, len(points), points.shape[1], axes, inside)
+    return inside.view(np.bool_)
 
 
 def _with_axes(rectangles: Array) -> Array:
@@ -89,6 +96,26 @@ def _all_overlaps(count: int, first: Doubles, second: Doubles, width: int, areas
     if thread() < count:
         i, j = divmod(thread(), width)
         areas[thread()] = _overlap_area(first, i, second, j)
+
+
+@kernel(doubles=True)
+def _inside(
+    count: int, points: Floats, rows: int, width: int, boxes: Doubles, inside: Bytes
+) -> None:
+    if thread() < count:
+        m, n = divmod(thread(), rows)
+        m, n = m * 8, n * width
+        dx, dy, dz = (
+            points[n] - boxes[m],
+            points[n + 1] - boxes[m + 1],
+            points[n + 2] - boxes[m + 2],
+        )
+        cos, sin = boxes[m + 6], boxes[m + 7]
+        inside[thread()] = (
+            (abs(dx * cos + dy * sin) <= boxes[m + 3] / 2)
+            & (abs(dy * cos - dx * sin) <= boxes[m + 4] / 2)
+            & (abs(dz) <= boxes[m + 5] / 2)
+        )
 
 
 @kernel(doubles=True, threads=SUPPRESSING_THREADS)

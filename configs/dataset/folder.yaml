@@ -1,0 +1,2 @@
+# The classes, range, voxel size and intensity scale follow from the data, unless they are given.
+kind: folder

@@ -1,0 +1,4 @@
+# @package _global_
+augment:
+  occlusion: true
+  background: 0.3

@@ -1,0 +1,3 @@
+# @package _global_
+model:
+  head: {placement: cells, nms_per_class: true}

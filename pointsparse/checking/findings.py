@@ -1,0 +1,157 @@
+"""What a survey shows to be wrong with a dataset, under given settings."""
+
+import difflib
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pointsparse.checking.conventions import IN_DEGREES, likeliest_fault
+from pointsparse.checking.suggestions import suggest_intensity_scale
+from pointsparse.checking.survey import Survey
+from pointsparse.data.sensor import Sensor
+from pointsparse.evaluation.lidar import MIN_POINTS
+from pointsparse.kernels import Array
+from pointsparse.models.anchors import Anchors
+
+RARE = 10  # labels, and times fewer than the commonest name's
+UNLIKE_BRIGHTNESS = 20  # times
+LONGEST = 100  # metres
+
+
+@dataclass(frozen=True)
+class ClassCount:
+    """Each count but the first two is among those before it."""
+
+    name: str
+    train: int
+    val: int
+    in_range: int
+    with_points: int
+    anchored: int | None
+
+
+def count_class(survey: Survey, name: str, sensor: Sensor, anchors: Anchors | None) -> ClassCount:
+    labels = survey.named(name)
+    inside = labels[sensor.grid.contains(labels["box"])]
+    held, trained = inside[inside["points"] >= MIN_POINTS], int(labels["trained"].sum())
+    anchored = None if anchors is None else _anchored(held, sensor.classes.index(name), anchors)
+    return ClassCount(name, trained, len(labels) - trained, len(inside), len(held), anchored)
+
+
+def can_learn(survey: Survey, sensor: Sensor) -> bool:
+    labels = survey.named(*sensor.classes)
+    return bool(
+        (labels["trained"] & (labels["points"] > 0) & sensor.grid.contains(labels["box"])).any()
+    )
+
+
+def box_findings(survey: Survey, sensor: Sensor, out_of_range: float) -> Iterator[str]:
+    """`out_of_range` is the share of a class's labels that may be so without a word."""
+    for name in sensor.classes:
+        if not len(labels := survey.named(name)):
+            continue
+        boxes = labels["box"]
+        if (outside := ~sensor.grid.contains(boxes)).mean() > out_of_range:
+            first = labels[outside][0]
+            yield (
+                f"{outside.sum()} of {len(labels)} {name} labels are out of range, such as one at "
+                f"{first['box'][:3].round(1).tolist()} in frame {first['frame']}; mend them, or "
+                f"widen dataset.range, which is {list(sensor.grid.range)}"
+            )
+        if (empty := labels["points"] == 0).mean() > 1 / 3:
+            yield (
+                f"{empty.sum()} of {len(labels)} {name} labels hold no points, as in frame "
+                f"{labels[empty][0]['frame']}; check that scans and labels share axes and units"
+            )
+        if (length := np.median(boxes[:, 3:6].max(axis=1))) > LONGEST:
+            yield (
+                f"the usual {name} is {length:.0f} long; if that is not in metres, scale by "
+                "dataset.transform=[[0.001,0,0,0],[0,0.001,0,0],[0,0,0.001,0]] or the like"
+            )
+        if fault := likeliest_fault(labels["trials"]):
+            trial, better, tried = fault
+            proof = f"with that undone, {better} of {tried} boxes hold clearly more points"
+            yield f"for {name}, {trial.fault}: {proof}; {trial.remedy}"
+        elif (vast := np.abs(boxes[:, 6]) > 4 * math.pi).mean() > 1 / 3:
+            proof = f"{vast.sum()} of {len(labels)} are past two turns"
+            yield f"for {name}, {IN_DEGREES.fault}: {proof}; {IN_DEGREES.remedy}"
+
+
+def name_findings(survey: Survey, sensor: Sensor) -> Iterator[str]:
+    counts = survey.names()
+    known = set(survey.named(*sensor.classes)["name"].tolist())
+    most = max(counts.values(), default=0)
+    for name, count in counts.most_common():
+        common = [other for other in known if counts[other] >= 4 * count]
+        alike = difflib.get_close_matches(name, common if name in known else sensor.classes, 1, 0.8)
+        if name in known and not alike and not (count < RARE and count * RARE <= most):
+            continue
+        where = f"{count} labels, as in frame {survey.named(name)[0]['frame']}"
+        problem = "is rare" if name in known else "is unknown, so it counts as background"
+        target = alike[0] if alike else "CLASS"
+        remedy = f"in dataset.class_map, merge it by {name}: {target}, or drop it by {name}: null"
+        yield f"the class {name} {problem} ({where}); {remedy}"
+
+
+def split_findings(counts: Sequence[ClassCount]) -> Iterator[str]:
+    scored = any(count.val for count in counts)
+    if not scored:
+        yield "no labels are held out to be scored; label more frames, or list others in ImageSets"
+    for count in counts:
+        if not count.train:
+            yield f"no train frame has a {count.name} label; label some, or mend dataset.classes"
+        elif scored and not count.val and count.train >= 3 * RARE:
+            yield f"no val frame has a {count.name} label; list a better split in ImageSets/val.txt"
+        if count.anchored is not None and count.anchored < 0.8 * count.with_points:
+            yield (
+                f"only {count.anchored} of {count.with_points} {count.name} labels are matched by "
+                "an anchor; lower dataset.voxel_size, or use model=compact"
+            )
+
+
+def anchor_findings(survey: Survey, anchors: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    for name, anchor in anchors.items():
+        if len(boxes := survey.named(name)["box"]):
+            size = np.median(boxes[:, 3:6], axis=0)
+            bottom = np.median(boxes[:, 2] - boxes[:, 5] / 2)
+            if (
+                np.abs(np.log2(size / anchor["size"])).max() > 1
+                or abs(bottom - anchor["bottom"]) > size[2]
+            ):
+                yield (
+                    f"the anchor of {name} is unlike its labels; in model.head.anchors.{name}, set "
+                    f"size to {size.round(2).tolist()} and bottom to {bottom:.2f}"
+                )
+
+
+def intensity_findings(survey: Survey, scale: float) -> Iterator[str]:
+    """The survey must have read intensities as stored."""
+    lit = {frame: value for frame, value in survey.brightness.items() if value > 0}
+    if not lit:
+        return
+    usual = float(np.median(list(lit.values())))
+    if not 1 / UNLIKE_BRIGHTNESS**1.5 < usual / scale < UNLIKE_BRIGHTNESS / 4:
+        yield (
+            f"intensity reaches {usual:.3g}, but dataset.intensity_scale is {scale:g}; "
+            f"set dataset.intensity_scale={suggest_intensity_scale(survey):g}"
+        )
+    dimmest, brightest = min(lit, key=lit.__getitem__), max(lit, key=lit.__getitem__)
+    if lit[brightest] > UNLIKE_BRIGHTNESS * lit[dimmest]:
+        yield (
+            f"intensity reaches {lit[brightest]:.3g} in frame {brightest}, but {lit[dimmest]:.3g} "
+            f"in frame {dimmest}; save all scans on one scale"
+        )
+
+
+def _anchored(labels: Array, number: int, anchors: Anchors) -> int:
+    """How many get an anchor of their own in training."""
+    total = 0
+    for _, same_frame in itertools.groupby(labels, lambda label: label["frame"]):
+        boxes = np.array([label["box"] for label in same_frame])
+        match = anchors.match(boxes, np.full(len(boxes), number))
+        total += len(np.unique(match[match >= 0]))
+    return total

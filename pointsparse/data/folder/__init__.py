@@ -1,0 +1,1 @@
+"""Labelled folders as OpenPCDet, SUSTechPOINTS and labelCloud lay them out."""

@@ -1,0 +1,47 @@
+"""One split of a labelled folder."""
+
+import logging
+import math
+from pathlib import Path
+
+import numpy as np
+
+from pointsparse.data.folder.layout import Layout
+from pointsparse.data.folder.splits import split_ids
+from pointsparse.data.frame import Frame
+from pointsparse.data.mount import Mount
+from pointsparse.data.points import check_scan
+from pointsparse.errors import InputError
+
+NOTICED_TILT = math.radians(1)
+
+
+class FolderDataset:
+    """A scan with no label file is left out. One with an empty file is background."""
+
+    def __init__(self, layout: Layout, lists: Path, split: str, mount: Mount) -> None:
+        self._layout, self._split, self._mount = layout, split, mount
+        self.ids = split_ids(layout, lists, split)
+        if not self.ids:
+            raise InputError(f"{lists / split}.txt lists no labelled frame; list some")
+
+    def __getitem__(self, index: int) -> Frame:
+        labels = self._layout.read_labels(self.ids[index])
+        points = self._mount.read(self.scan_path(index))
+        return Frame(self.ids[index], points, labels.boxes, np.array(labels.names, str))
+
+    def scan_path(self, index: int) -> Path:
+        return self._layout.scans[self.ids[index]]
+
+    def check(self) -> None:
+        tilts = {}
+        for index, frame in enumerate(self.ids):
+            check_scan(self.scan_path(index), self._mount.columns)
+            if (tilt := self._layout.read_labels(frame).tilts.max(initial=0)) > NOTICED_TILT:
+                tilts[self._layout.labels[frame]] = math.degrees(tilt)
+        if tilts:
+            worst = max(tilts, key=tilts.__getitem__)
+            logging.getLogger("pointsparse").warning(
+                f"Warning: in {len(tilts)} {self._split} frames, boxes have a roll or pitch, which "
+                f"is dropped; the largest is {tilts[worst]:.0f} degrees, in {worst}."
+            )

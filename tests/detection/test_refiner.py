@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from samples import SMALL, make_detector, random_boxes, simulated_frame
+
+import pointsparse as ps
+from pointsparse.data.frame import Detections
+from pointsparse.geometry.boxes import corners, ious
+from pointsparse.models import crops
+
+
+def test_a_crop_holds_an_even_share_of_the_voxels_about_each_box(draws):
+    cloud, boxes = draws.uniform(-5, 5, (3000, 4)).astype(np.float32), random_boxes(draws, 40)
+    boxes[7, 0] = 99
+    _, rows, bounds = crops.crop([cloud, cloud[:0]], [boxes, boxes[:1]], cloud)
+    assert np.diff(bounds)[[7, 40]].tolist() == [1, 1]
+    for number, box in enumerate(boxes):
+        cos, sin = np.cos(box[6]), np.sin(box[6])
+        local = (cloud[:, :3] - box[:3]) @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+        near = local[(abs(local) <= 0.65 * box[3:6] + 0.25).all(axis=1)]
+        taken = near[np.arange(64) * len(near) // 64] if len(near) > 64 else near
+        expected = taken if len(near) else np.zeros((1, 3))
+        np.testing.assert_allclose(
+            rows[bounds[number] : bounds[number + 1], 3:6], expected, atol=1e-9
+        )
+
+
+def test_boxes_go_into_a_frame_and_out(rng):
+    frames, boxes = random_boxes(rng, 20), random_boxes(rng, 20)
+    local = crops.into_frames_of(frames, boxes)
+    np.testing.assert_allclose(corners(crops.from_frames_of(frames, local)), corners(boxes))
+    at_origin = frames * [0, 0, 0, 1, 1, 1, 0]
+    np.testing.assert_allclose(
+        *(np.diag(ious(*pair)[1]) for pair in ((local, at_origin), (boxes, frames)))
+    )
+
+
+def test_it_learns_to_mend_displaced_boxes():
+    detector = make_detector(*SMALL["compact"], "model.refiner.channels=16")
+    refiner, frames = detector.refiner, [simulated_frame(number) for number in range(12)]
+    clouds = [detector.encoder.means(frame.points, "cpu") for frame in frames]
+    optimizer, rng = ps.optim.AdamW(refiner.parameters(), lr=0.01), np.random.default_rng(0)
+
+    def displaced(frame):
+        cars = frame.boxes[(frame.labels == "Car") & detector.sensor.grid.contains(frame.boxes)]
+        moved = cars + rng.normal(0, 0.25, cars.shape) * [1, 1, 1, 0, 0, 0, 0]
+        return cars, Detections(moved, np.ones(len(cars)), ["Car"] * len(cars))
+
+    for norm in refiner.modules():
+        norm.momentum = 0.9
+    for _ in range(120):
+        optimizer.zero_grad()
+        sum(
+            refiner.loss(clouds[:8], [displaced(f)[1] for f in frames[:8]], frames[:8]).values()
+        ).backward()
+        optimizer.step()
+    before, after = [], []
+    for cloud, frame in zip(clouds[8:], frames[8:], strict=True):
+        cars, found = displaced(frame)
+        before += list(ious(cars, found.boxes)[1].max(axis=1, initial=0))
+        after += list(
+            ious(cars, refiner.eval().refine(cloud, found, 0).boxes)[1].max(axis=1, initial=0)
+        )
+    assert np.mean(after) > np.mean(before) + 0.05
+
+
+def test_activations_carry_their_scan_or_it_must_be_fed():
+    detector, scan = make_detector(*SMALL["compact"]).eval(), {"points": simulated_frame().points}
+    neck = detector.run(scan, ["neck"])["neck"]
+    bare = {"neck": ps.Activations(neck.centers, neck.features, neck.size)}
+    with pytest.raises(ps.InputError, match="feed points"):
+        detector.run(bare)
+    found = detector.run(bare | scan)["detections"]
+    np.testing.assert_array_equal(found.boxes, detector.detect(scan["points"]).boxes)
+
+
+def test_a_higher_threshold_only_drops_boxes():
+    detector, points = make_detector(*SMALL["compact"]).eval(), simulated_frame().points
+    found = detector.detect(points)
+    surest = detector.detect(points, found.scores[3])
+    np.testing.assert_array_equal(surest.boxes, found.boxes[:4])
