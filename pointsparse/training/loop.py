@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from pointsparse import optim
-from pointsparse.console import Meter, console, track
+from pointsparse.console import Meter, console
 from pointsparse.core.autograd import no_grad
 from pointsparse.data.frame import Frame
 from pointsparse.data.loader import Loader
 from pointsparse.data.placed import Placed
 from pointsparse.errors import InputError, is_count, is_number
-from pointsparse.evaluation.lidar import Sighting
-from pointsparse.evaluation.scoring import METRICS, Scores, score
+from pointsparse.evaluation.scoring import METRICS, Scores, detect_all, score
 from pointsparse.evaluation.tables import summarise_scores
 from pointsparse.files import write_json
 from pointsparse.models.blocks import NORM_MOMENTUM
@@ -29,7 +28,7 @@ from pointsparse.sparse.nn import SyncBatchNorm
 from pointsparse.training.events import EventLog
 from pointsparse.training.gradients import backpropagate_batch
 from pointsparse.training.settings import TrainSettings
-from pointsparse.training.stopping import Stopped, StopRequest
+from pointsparse.training.stopping import Stopped, StopRequest, UntilStopped
 
 LAST, BEST = "last.safetensors", "best.safetensors"
 CALIBRATION_FRAMES = 32
@@ -199,10 +198,8 @@ class Trainer:
             self._calibrate()
         self._save(folder)  # first, so that a failure in scoring loses nothing
         dataset, limits = self.validation.dataset, self.validation.iou_limits
-        mine = track(self.ranks.share(range(len(dataset.ids))), "detecting")
-        frames = (dataset[index] for index in mine if not self._stop.signal)
-        detect = self.detector.eval().for_placed_scans().detect
-        share = [Sighting.of(frame, detect(frame.points)) for frame in frames]
+        mine = UntilStopped(self.ranks.share(range(len(dataset.ids))), self._stop)
+        share = detect_all(self.detector.eval(), dataset, mine)
         self._stop_if_asked(folder)
         sightings = self.ranks.join(share)
         scores = score(sightings, dataset, self.detector.sensor, limits)
@@ -222,7 +219,7 @@ class Trainer:
         """All ranks stop at the same place, whichever of them got the signal."""
         if number := max(self.ranks.gather(self._stop.signal)):
             self._save(folder)
-            self.ranks.gather(None)  # a rank that fails ends the job, so let the first one finish
+            self.ranks.gather(None)  # a launcher may end the job once any rank has exited
             raise Stopped(number)
 
     def _save(self, folder: Path) -> None:

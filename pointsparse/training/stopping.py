@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import Self
 
@@ -47,3 +48,14 @@ class StopRequest:
             # Not print, which may be the very call that was interrupted.
             with suppress(OSError):
                 os.write(STANDARD_ERROR, self._notice.encode())
+
+
+class UntilStopped(list[int]):
+    """Indices whose iteration ends early when a stop is asked for."""
+
+    def __init__(self, indices: Iterable[int], stop: StopRequest) -> None:
+        super().__init__(indices)
+        self._stop = stop
+
+    def __iter__(self) -> Iterator[int]:
+        return (index for index in super().__iter__() if not self._stop.signal)
