@@ -11,7 +11,7 @@ from pointsparse.data.loader import Loader
 def keys(tmp_path_factory):
     """30 steps, scored after every 10. The first batch is empty, so it moves no statistics."""
     root = write_kitti(tmp_path_factory.mktemp("kitti"))
-    (first,) = Loader(KittiDataset(root, "train", ["Car"]), Augmentation(), None, 1, 0).batch(0)
+    (first,) = Loader(KittiDataset(root, "train"), Augmentation(), None, 1, 0).batch(0)
     (root / f"training/velodyne/{first.id}.bin").write_bytes(b"")
     data = "dataset=kitti", f"dataset.root={root}", "augment.paste={}", "device=cpu", "threads=1"
     return *TINY_MODEL, *data, "train.steps=30", "train.batch_size=1", "train.validations=3"

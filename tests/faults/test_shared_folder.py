@@ -34,7 +34,7 @@ def test_one_run_at_a_time_writes_to_a_folder(keys, unbroken, cli):
         assert_refused(cli, *new)
     with paused_at(STEP, *new, then=signal.SIGKILL):
         assert_refused(cli, *resume)
-    with paused_at("pointsparse.commands.train._starting_point", "train", "resume=run"):
+    with paused_at("pointsparse.commands.train.starting_point", "train", "resume=run"):
         assert_refused(cli, *resume)
         assert_refused(cli, *new)
     assert_same_results("run", unbroken)
