@@ -26,9 +26,10 @@ from pointsparse.commands.config import Request
 from pointsparse.commands.sensor_keys import SensorSettings
 from pointsparse.commands.spelling import Spelling
 from pointsparse.console import console, track
-from pointsparse.data.bags import Bag, is_bag
+from pointsparse.data.bags import Bag, Message, is_bag
 from pointsparse.data.columns import misread
 from pointsparse.data.frame import Detections
+from pointsparse.data.mount import Mount
 from pointsparse.data.names import Naming
 from pointsparse.data.points import find_scans
 from pointsparse.data.profile import Profile
@@ -84,7 +85,7 @@ class _Finder:
         self.scans = self.failed = 0
 
     def find(
-        self, name: str, read: Callable[[], Array], fault: Callable[[], str | None]
+        self, name: str, read: Callable[[], Array], fault: Callable[[], str | None] = lambda: None
     ) -> Detections | None:
         """`fault` says why the scan, though it could be read, may have been misread."""
         self.scans += 1
@@ -141,12 +142,15 @@ def _in_files(finder: _Finder, settings: Settings, source: Path) -> Path:
 
 
 def _in_bag(finder: _Finder, settings: Settings, source: Path) -> Path:
-    with Bag(source, settings.topic, finder.sensor.mount.intensity_field) as bag:
+    mount = finder.sensor.mount
+    with Bag(source, settings.topic, mount.intensity_field) as bag:
         path = settings.claim_output("detect", [STREAM]) / STREAM
         with writing(path), path.open("w", encoding="utf-8", newline="\n", buffering=1) as file:
             for message in track(bag, "detecting"):
                 name = f"{source}, message {message.index} of {bag.topic}"
-                if (found := finder.find(name, message.read, lambda: None)) is not None:
+                if (
+                    found := finder.find(name, partial(_read_message, name, message, mount))
+                ) is not None:
                     line = {
                         "index": message.index,
                         "stamp": message.stamp,
@@ -157,6 +161,10 @@ def _in_bag(finder: _Finder, settings: Settings, source: Path) -> Path:
                     }
                     print(json.dumps(line), file=file)
     return path
+
+
+def _read_message(name: str, message: Message, mount: Mount) -> Array:
+    return mount.narrowed(name, message.read())
 
 
 def _to_text(found: Detections) -> str:

@@ -23,7 +23,6 @@ class Augmentation:
     stretch: float = 0.0  # with occlusion: the standard deviation of the log of each pasted size
     background: float = 1.0  # the share that is kept of the patches away from objects
     lift: float = 0.0  # the standard deviation of a shift in z, in metres
-    tilt: float = 0.0  # the standard deviation of a slope given to the scene, along x and y
     flip: float = 0.5  # the chance of mirroring y
     rotation: float = math.pi / 4  # the largest turn about z, in radians
     scale: list[float] = field(default_factory=lambda: [0.95, 1.05])
@@ -35,7 +34,6 @@ class Augmentation:
         fraction("augment.background", self.background)
         fraction("augment.stretch", self.stretch)
         require(0 <= self.lift < math.inf, "augment.lift", self.lift, "0 or more")
-        fraction("augment.tilt", self.tilt)
         fraction("augment.flip", self.flip)
         require(0 <= self.rotation <= 3.15, "augment.rotation", self.rotation, "0 to pi radians")
         low, high = numbers("augment.scale", self.scale, 2)
@@ -65,11 +63,6 @@ class Augmentation:
             lift = rng.normal(0, self.lift)
             points[:, 2] += lift
             boxes[:, 2] += lift
-        if self.tilt:
-            slopes = rng.normal(0, self.tilt, 2)
-            with np.errstate(invalid="ignore"):
-                for rows in points, boxes:
-                    rows[:, 2] += rows[:, 0] * slopes[0] + rows[:, 1] * slopes[1]
         return Frame(frame.id, points, boxes, frame.labels)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pointsparse.data.frame import Detections
-from pointsparse.data.points import read_points, read_stored
+from pointsparse.data.points import read_stored, to_float32
 from pointsparse.errors import is_count, is_number, numbers, require
 from pointsparse.geometry.boxes import wrap_angle
 from pointsparse.kernels import Array
@@ -39,9 +39,11 @@ class Mount:
         self._matrix()
 
     def read(self, path: Path) -> Array:
-        """`[N, 4]` as stored. Doubles stay so only if there is an origin to take from them."""
-        reader = read_points if self.origin is None else read_stored
-        return reader(path, self.columns, self.intensity_field)
+        return self.narrowed(str(path), read_stored(path, self.columns, self.intensity_field))
+
+    def narrowed(self, name: str, points: Array) -> Array:
+        """Doubles stay so only if there is an origin to take from them."""
+        return to_float32(name, points) if self.origin is None else points
 
     def place_points(self, points: Array) -> Array:
         """float32 `[N, 4]`, from rows of x, y, z and maybe intensity. The input is not changed."""

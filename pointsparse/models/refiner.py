@@ -24,8 +24,8 @@ from pointsparse.models.site_loss import FEWEST_OBJECTS, SMOOTH_L1_BETA, WEIGHTS
 from pointsparse.nn.functional import smooth_l1
 from pointsparse.sparse.segments import max_groups
 
-PASSES = 2
-OWN_SAY = 0.5  # of this stage in a score, as a power
+VOTES = (0.5, 1, 1)  # of the first stage's box, and of each look at it
+MIRROR, MIRROR_POINTS = np.array([1, -1, 1, 1, 1, 1, -1]), np.array([1, -1, 1, 1], np.float32)
 STEP = 0.1  # of a box's size, for an output of 1
 MOST_PROPOSALS = 40  # that a frame is trained on, beside its shaken labels
 LEARNABLE_IOU = 0.2  # from above, of a proposal that is taught its object's box
@@ -66,12 +66,14 @@ class PointRefiner(nn.Module):
 
     def refine(self, cloud: Array, found: Detections, threshold: float) -> Detections:
         labels = np.array([self.sensor.classes.index(name) for name in found.labels], int)
-        boxes, labels = (kernels.beside(x, cloud) for x in (found.boxes.astype(np.float64), labels))
-        for _ in range(PASSES):
-            fit, coded = self([cloud], [boxes], labels)
-            boxes = from_frames_of(boxes, coding.decode(coded.array.astype(np.float64)))
-        boxes, fit = kernels.move(boxes, "cpu"), ops.sigmoid(fit).numpy()[:, 0]
-        scores = (found.scores ** (1 - OWN_SAY) * fit**OWN_SAY).astype(np.float32)
+        first, labels = (kernels.beside(x, cloud) for x in (found.boxes.astype(np.float64), labels))
+        second, second_fit = self._look(cloud, first, labels)
+        # The last look is in a mirror, so that its errors are other ones.
+        flip, flip_points = kernels.beside(MIRROR, cloud), kernels.beside(MIRROR_POINTS, cloud)
+        third, third_fit = self._look(cloud * flip_points, second * flip, labels)
+        boxes = _blend([kernels.move(x, "cpu") for x in (first, second, third * flip)])
+        fit = (second_fit + third_fit) / 2
+        scores = np.sqrt(found.scores * fit).astype(np.float32)
         kept = np.argsort(-scores, kind="stable")[: int((scores >= threshold).sum())]
         names = [found.labels[index] for index in kept]
         return Detections(boxes[kept].astype(np.float32), scores[kept], names)
@@ -98,6 +100,12 @@ class PointRefiner(nn.Module):
         }
         return {f"refined_{name}": WEIGHTS[name] * term.sum() for name, term in terms.items()}
 
+    def _look(self, cloud: Array, boxes: Array, labels: Array) -> tuple[Array, Array]:
+        """Better boxes, and on the host how well each fits."""
+        fit, coded = self([cloud], [boxes], labels)
+        better = from_frames_of(boxes, coding.decode(coded.array.astype(np.float64)))
+        return better, ops.sigmoid(fit).numpy()[:, 0]
+
     def _lesson(self, found: Detections, frame: Frame) -> Array:
         """Rows of a proposal, its object's box, its class, whether it has one, and a weight."""
         classes = self.sensor.classes
@@ -113,6 +121,16 @@ class PointRefiner(nn.Module):
             truth[taught] = frame.boxes[overlaps[taught].argmax(axis=1)]
         weight = np.full(len(names), 0.5 / max(len(frame.boxes), FEWEST_OBJECTS))
         return np.column_stack([proposals, truth, list(map(classes.index, names)), taught, weight])
+
+
+def _blend(estimates: Sequence[Array]) -> Array:
+    """Their mean by `VOTES`, facing the way that the last does."""
+    boxes = np.stack(estimates)
+    yaw = boxes[..., 6]
+    boxes[..., 6] = yaw[-1] + wrap_angle(2 * (yaw - yaw[-1])) / 2
+    mean: Array = np.average(boxes, axis=0, weights=VOTES)
+    mean[:, 6] = wrap_angle(mean[:, 6])
+    return mean
 
 
 def _shaken(boxes: Array) -> Array:

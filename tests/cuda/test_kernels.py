@@ -261,6 +261,13 @@ def test_anchor_matching(boxes, height, width, same, rng):
     same(kernels.match_anchors, np.arange(width) * 0.4, np.arange(height) * 0.4, rules, labelled)
 
 
+@pytest.mark.parametrize("count", COUNTS)
+def test_points_in_boxes(count, same, rng):
+    points = rng.uniform(-3, 3, (count, 4)).astype(np.float32)
+    for boxes in 0, 1, 5:
+        same(kernels.points_in_boxes, points, random_boxes(rng, boxes, 1.0))
+
+
 def test_the_tests_above_ran_every_kernel(standin, request):
     if request.config.option.keyword or any("::" in argument for argument in request.config.args):
         pytest.skip("only some tests were chosen")

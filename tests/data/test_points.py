@@ -232,14 +232,19 @@ def test_bad_rows(write, name, row, message):
 
 
 @pytest.mark.parametrize("name", HEADED)
-def test_a_cut_anywhere_is_refused_or_harmless(write, name, points):
+def test_a_cut_anywhere_is_reported_or_harmless(write, name, points, caplog):
     path = write(name, points[:4])
     whole = path.read_bytes()
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
+        caplog.clear()
         with contextlib.suppress(ps.InputError):
-            assert_array_equal(ps.read_points(path), points[:4])
-            assert name == "a.laz"  # it ends with an index of its chunks
+            read = ps.read_points(path)
+            if "may be cut short" in caplog.text:  # as a whole file with no last line break looks
+                assert_array_equal(read.ravel()[:-1], points[:4].ravel()[:-1])
+            else:
+                assert_array_equal(read, points[:4])
+                assert name == "a.laz"  # it ends with an index of its chunks
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:Reading `.npy`")

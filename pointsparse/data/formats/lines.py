@@ -1,5 +1,6 @@
 """The text in PCD and PLY files: the header, and the rows of an ascii body."""
 
+import logging
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -57,9 +58,9 @@ def read_rows(path: Path, file: BinaryIO, count: int, width: int, skip: int = 0)
         if found < count:
             raise damaged(path, f"it has {found:,} of the {count:,} points in its header")
         if not line[-1:].isspace():
-            raise InputError(
-                f"{path}, line {number}: no line break ends it, so its last number may be "
-                f"cut short; add one if the file is whole, or {COPY_AGAIN}"
+            logging.getLogger("pointsparse").warning(
+                f"Warning: {path}, line {number}: no line break ends it, so its last number may be "
+                f"cut short; add one if the file is whole, or {COPY_AGAIN}."
             )
 
     if count == 0:
