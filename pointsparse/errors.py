@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+LARGEST_COUNT = 4096  # of channels or layers; far more would fill the memory before failing
+
 
 class InputError(ValueError):
     """A bad file or setting. The message names it and the remedy; commands print no traceback."""
@@ -35,6 +37,7 @@ def counts(key: str, values: Any, length: int | None = None) -> tuple[int, ...]:
     fits = isinstance(values, Sequence) and len(values) == (length or len(values) or 1)
     expected = f"a list of {length or 'one or more'} positive whole numbers"
     require(fits and all(map(is_count, values)), key, values, expected)
+    require(max(values) <= LARGEST_COUNT, key, values, f"numbers up to {LARGEST_COUNT}")
     return tuple(values)
 
 

@@ -39,7 +39,7 @@ from pointsparse.evaluation.scoring import (
     score_files,
 )
 from pointsparse.evaluation.tables import format_scores
-from pointsparse.files import list_files, write_atomically, write_json
+from pointsparse.files import list_files, write_atomically, write_json, writing
 from pointsparse.models.detector import Detector
 from pointsparse.viz.report import render_report
 
@@ -133,7 +133,8 @@ def _write_results(folder: Path, ids: Sequence[str], results: Sequence[KittiObje
     (folder / RESULTS).mkdir()
     paths = [folder / RESULTS / f"{frame}.txt" for frame in ids]
     for path, objects in zip(paths, results, strict=True):
-        path.write_bytes(objects.to_text().encode())
+        with writing(path):
+            path.write_bytes(objects.to_text().encode())
     return paths
 
 

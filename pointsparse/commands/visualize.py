@@ -72,7 +72,7 @@ class Source:
 
 def run(request: Request[Settings], spelling: Spelling) -> None:
     settings = request.settings
-    _check(request)
+    check(request)
     settings.choose_threads()
     detector = settings.load_detector(settings.checkpoint) if settings.checkpoint else None
     if detector and settings.checkpoint:
@@ -103,7 +103,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     _write(settings, source.stems, layers, lambda index: inspect(index, layers))
 
 
-def _check(request: Request[Settings]) -> None:
+def check(request: Request[Settings]) -> None:
     settings = request.settings
     asked = settings.checkpoint or settings.input or settings.augmented
     if not (asked or "dataset.kind" in request.typed):

@@ -24,6 +24,7 @@ from pointsparse.models.parts import UnknownKindError
 FORMAT = 1
 HEADER_KEY = "pointsparse"
 OPTIMIZER_PREFIX = "optimizer."
+BAD_HEADER = KeyError, TypeError, ValueError, OverflowError, RecursionError, MemoryError
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Checkpoint:
                 header = json.loads((file.metadata() or {})[HEADER_KEY])
                 version = int(header["format"])
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        except (safetensors.SafetensorError, *BAD_HEADER):
             raise InputError(
                 f"{path}: cut short, or not a pointsparse checkpoint; "
                 "copy it again, or use a run's last.safetensors or best.safetensors"
@@ -76,7 +77,7 @@ class Checkpoint:
             return cls(detector, dict(header["progress"]), optimizer)
         except UnknownKindError as error:
             raise InputError(f"{path}: {error}, or upgrade pointsparse") from None
-        except (KeyError, TypeError, ValueError) as error:
+        except BAD_HEADER as error:
             raise InputError(
                 f"{path}: {error}; it is damaged, or needs a newer pointsparse"
             ) from None

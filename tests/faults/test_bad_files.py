@@ -75,10 +75,7 @@ def run_copy(small_run):
 
 
 @pytest.mark.parametrize("case", DAMAGE)
-def test_load_refuses_a_bad_checkpoint(case, run_copy, request):
-    if case in ("header nested deeply", "format infinite", "channels huge", "range beyond floats"):
-        uncaught = RecursionError, OverflowError, MemoryError
-        request.applymarker(pytest.mark.xfail(raises=uncaught, strict=True, reason="not caught"))
+def test_load_refuses_a_bad_checkpoint(case, run_copy):
     damage, message = DAMAGE[case]
     damage()
     with pytest.raises(ps.InputError, match=f"{BAD}.*{message}"):
