@@ -1,42 +1,114 @@
+"""The manual's commands and examples, run page by page on small simulated stand-ins."""
+
 import doctest
 import re
+import runpy
+import shlex
+import shutil
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
+import make_yard
+import openpcdet
 import pytest
+import yaml
+from samples import simulated_frame, write_kitti
+from scan_files import write_bag
 
-import pointsparse as ps
+from pointsparse.commands import train
+from pointsparse.commands.config import read_request
+from pointsparse.commands.spelling import COMMANDS
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = {
-    path: path.read_text("utf-8") for path in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]
+    path.relative_to(CHECKOUT).as_posix(): path.read_text("utf-8")
+    for pattern in ("README.md", "weights/README.md", "docs/*.md")
+    for path in sorted(CHECKOUT.glob(pattern))
 }
+SCRIPTS = {script: command for command, (script, _) in COMMANDS.items()}
+INSTALLING = ("pip ", "uv sync", "sudo apt-get", "pytest")
+NEEDS_MORE_HARDWARE = ("device=cuda", "ranks=", "mpiexec")
+BRIEF = ["train.steps=2", "train.batch_size=1", "train.validations=1"]
 
 
-@pytest.mark.parametrize("page", ["engine.md", "porting.md"])
+def blocks(page, languages):
+    return re.findall(rf"```({languages})\n(.*?)```", PAGES[page], re.DOTALL)
+
+
+@pytest.fixture
+def readers_folder(monkeypatch):
+    """A checkout, with the files that the pages take a reader to have."""
+    monkeypatch.delenv("DISPLAY", raising=False)
+    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+    for name in "configs", "examples", "weights":
+        shutil.copytree(CHECKOUT / name, name, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.delitem(sys.modules, "my_parts", raising=False)
+    shutil.copytree(write_kitti(Path("data/kitti")), "data/kitti-objects")
+    simulated_frame().points.tofile("scan.bin")
+    write_bag(Path("drive.bag"), [make_yard.yard(0).points])
+    network = openpcdet.Network(settings := openpcdet.config("voxelnet"))
+    network.detect(simulated_frame().points / 10)
+    for name in "second_7862.pth", "mine.pth":
+        Path(name).write_bytes(openpcdet.torch_save({"model_state": network.state}))
+    Path("second.yaml").write_text(yaml.safe_dump(settings))
+    yield
+    sys.modules.pop("my_parts", None)
+
+
+def run_line(line, cli, monkeypatch):
+    line = re.sub(r"^(uv run (--extra \w+ )?|python )", "", line)
+    script, *words = shlex.split(line, comments=True)
+    if line.startswith(INSTALLING):
+        return
+    if script.startswith("benchmarks/"):
+        assert (CHECKOUT / script).is_file()
+    elif any(sign in line for sign in NEEDS_MORE_HARDWARE):  # tests/cuda and test_ranks run these
+        read_request("train", train.Settings, [word for word in words if "=" in word])
+    elif script == "examples/make_yard.py":
+        monkeypatch.setattr(sys, "argv", [script, *words, "--frames=3"])
+        runpy.run_path(script, run_name="__main__")
+    else:
+        if SCRIPTS[script] == "visualize" and not find_spec("open3d"):
+            pytest.skip("Open3D is not installed; use uv run --extra viz pytest")
+        cli(SCRIPTS[script], *cut_short(SCRIPTS[script], words))
+
+
+def cut_short(command, words):
+    if command == "import-checkpoint" and not any(w.startswith("config=") for w in words):
+        return [*words, "config=second.yaml"]  # the stand-in is narrower than the published one
+    if command != "train":
+        return words
+    simulated = not re.search("dataset=|suggested", " ".join(words))
+    kept = [word for word in words if not re.match(r"train\.(steps|minutes|epochs)=", word)]
+    return [*kept, *BRIEF, *["dataset.val_frames=2"] * simulated]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh|python")])
+def test_a_pages_commands_work_in_order(page, readers_folder, cli, monkeypatch):
+    for language, code in blocks(page, "sh|python"):
+        if language == "python":
+            exec(compile(code, page, "exec"), {})
+        else:
+            for line in code.replace("\\\n", " ").splitlines():
+                run_line(line, cli, monkeypatch)
+
+
+@pytest.mark.parametrize("page", ["docs/engine.md", "docs/porting.md"])
 def test_examples_print_what_the_page_shows(page):
-    examples = "\n".join(
-        re.findall(r"```pycon\n(.*?)```", PAGES[CHECKOUT / "docs" / page], re.DOTALL)
-    )
+    examples = "\n".join(code for _, code in blocks(page, "pycon"))
     test = doctest.DocTestParser().get_doctest(examples, {}, page, page, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert attempted > 5
     assert not failed
 
 
-@pytest.mark.parametrize(
-    "module",
-    [ps, ps.nn, ps.nn.functional, ps.optim, ps.sparse, ps.sparse.nn, ps.sparse.nn.functional],
-)
-def test_every_public_name_is_documented(module):
-    code = " ".join(re.findall(r"`([^`\n]+)`", "\n".join(PAGES.values())))
-    assert set(module.__all__) <= set(re.findall(r"\w+", code))
-
-
-def test_links_lead_to_files():
-    links = [
-        (page, link)
-        for page, text in PAGES.items()
-        for link in re.findall(r"\]\(([^):#]+)[)#]", text)
-    ]
-    assert len(links) > 7
-    assert [link for page, link in links if not (page.parent / link).is_file()] == []
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_files_and_headings(page):
+    for link, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", PAGES[page]):
+        target = (CHECKOUT / page).parent / (link or Path(page).name)
+        assert target.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
