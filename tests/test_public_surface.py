@@ -49,8 +49,8 @@ def python_names():
 
 
 def keys(settings):
-    for name, value in vars(settings).items():
-        if dataclasses.is_dataclass(value):
+    for name in (field.name for field in dataclasses.fields(settings)):
+        if dataclasses.is_dataclass(value := getattr(settings, name)):
             yield from (f"{name}.{key}" for key in keys(value))
         else:
             yield name

@@ -81,19 +81,21 @@ def box_findings(survey: Survey, sensor: Sensor, out_of_range: float) -> Iterato
             yield f"for {name}, {IN_DEGREES.fault}: {proof}; {IN_DEGREES.remedy}"
 
 
-def name_findings(survey: Survey, sensor: Sensor) -> Iterator[str]:
+def name_findings(survey: Survey, sensor: Sensor, whole: bool) -> Iterator[str]:
     counts = survey.names()
     known = set(survey.named(*sensor.classes)["name"].tolist())
     most = max(counts.values(), default=0)
     for name, count in counts.most_common():
         common = [other for other in known if counts[other] >= 4 * count]
         alike = difflib.get_close_matches(name, common if name in known else sensor.classes, 1, 0.8)
-        if name in known and not alike and not (count < RARE and count * RARE <= most):
+        rare = whole and count < RARE and count * RARE <= most
+        if name in known and not alike and not rare:
             continue
         where = f"{count} labels, as in frame {survey.named(name)[0]['frame']}"
         problem = "is rare" if name in known else "is unknown, so it counts as background"
         target = alike[0] if alike else "CLASS"
         remedy = f"in dataset.class_map, merge it by {name}: {target}, or drop it by {name}: null"
+        remedy += ", and leave it out of dataset.classes" * (name in known)
         yield f"the class {name} {problem} ({where}); {remedy}"
 
 

@@ -41,6 +41,8 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     asked, data = request.settings, request.settings.dataset
     asked.choose_threads()
     data.refuse_unused(request)
+    if asked.config:
+        data.recall(asked.config)
     train_set, val_set = data.open_splits()
     survey = take_survey(train_set, val_set)
     tree = suggest(request, survey)
@@ -55,7 +57,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
         f"Range {list(sensor.grid.range)}, voxels of {list(sensor.grid.voxel_size)}, and "
         f"intensity divided by {sensor.mount.intensity_scale:g}."
     )
-    warnings = [*data_warnings(survey, settings), *split_findings(counts)]
+    warnings = [*data_warnings(survey, settings, whole=True), *split_findings(counts)]
     if shared := len(set(train_set.ids) & set(val_set.ids)):
         warnings.append(f"{shared} val frames are train frames too; label or list others")
     for warning in warnings:

@@ -1,18 +1,18 @@
-"""The `dataset.` and `eval.` keys, which several commands share."""
+"""The keys under `dataset.`, and the datasets that they name."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pointsparse.commands.config import RUN_CONFIG, Request, read_layer
+from pointsparse.commands.config import Request, read_layer
 from pointsparse.commands.sensor_keys import SensorSettings
 from pointsparse.console import console, track
 from pointsparse.data.augmentation import Augmentation
 from pointsparse.data.folder.dataset import FolderDataset
 from pointsparse.data.folder.layout import Layout, subfolder
-from pointsparse.data.folder.splits import LISTS, save_split
+from pointsparse.data.folder.splits import LISTS, list_paths, save_split
 from pointsparse.data.frame import Dataset, Frame
 from pointsparse.data.kitti.dataset import KittiDataset
 from pointsparse.data.names import Naming
@@ -47,6 +47,10 @@ class DatasetSettings(SensorSettings, Whereabouts):
     val_frames: int = 100
     view_degrees: float = 90.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._saved_lists: Path | None = None  # not a field, as those are keys
+
     @property
     def has_presets(self) -> bool:
         """Whether its classes and range are known without looking at it."""
@@ -57,20 +61,22 @@ class DatasetSettings(SensorSettings, Whereabouts):
             if kind != self.kind:
                 request.refuse([f"dataset.{key}" for key in keys], f"is for dataset={kind}")
 
-    def recall(self, run: Path) -> None:
-        """If that run trained on this folder, read it the same way."""
-        if self.kind == "folder" and self.root and (run / RUN_CONFIG).is_file():
-            saved = read_layer(run / RUN_CONFIG)
-            if Path(str(saved.get("dataset.root"))).resolve() == self.root.resolve():
-                self.angles = self.angles or saved.get("dataset.angles")
-                self.format = (
-                    saved.get("dataset.format", "auto") if self.format == "auto" else self.format
-                )
-                self.keep_split_of(run)
+    def recall(self, config: Path) -> None:
+        """If that file of a run or a check names this folder, read it the same way."""
+        saved = read_layer(config) if self.kind == "folder" and config.is_file() else {}
+        if not self.root or Path(str(saved.get("dataset.root"))).resolve() != self.root.resolve():
+            return
+        self.angles = self.angles or saved.get("dataset.angles")
+        self.format = saved.get("dataset.format", "auto") if self.format == "auto" else self.format
+        self.keep_split_of(config.parent)
 
     def keep_split_of(self, run: Path) -> None:
         """New scans would shift an automatic split, and trained frames into val."""
-        self._fallback_lists.append(run / LISTS)
+        self._saved_lists = run / LISTS
+
+    def splits_afresh(self) -> bool:
+        """Whether no list says which of a folder's frames are held out."""
+        return self.kind == "folder" and not list_paths(self._lists())
 
     def save_splits(self, folder: Path, train: Dataset, val: Dataset) -> None:
         for split, dataset in (self.train_split, train), (self.split, val):
@@ -90,11 +96,11 @@ class DatasetSettings(SensorSettings, Whereabouts):
         elif self.kind == "kitti":
             source = KittiDataset(self._root("training/"), split, self.mount())
         elif self.kind == "folder":
-            source = self._folder(self._layout, split, self._fallback_lists)
+            source = FolderDataset(self._layout, self._lists(), split, self.mount())
         else:
             known = self.kind in REGISTERED["dataset"]
             require(known, "dataset", self.kind, "built in, or a kind whose module is in plugins=")
-            source = UserDataset(REGISTERED["dataset"][self.kind](self.root, split))
+            source = UserDataset(REGISTERED["dataset"][self.kind](self._root("it"), split))
         source.check()
         return self._placed(source)
 
@@ -106,7 +112,15 @@ class DatasetSettings(SensorSettings, Whereabouts):
         return self.open(split)
 
     def open_splits(self) -> tuple[Placed, Placed]:
-        return self.open_labelled("train_split"), self.open_labelled("split")
+        train, val = self.open_labelled("train_split"), self.open_labelled("split")
+        usual = (self.kind, self.train_split, self.split) == ("folder", "train", "val")
+        saved = usual and self._lists() == self._saved_lists
+        if saved and (unused := self._layout.labels.keys() - {*train.ids, *val.ids}):
+            console.print(
+                f"Warning: {len(unused)} labelled frames are not in the saved split; to use them, "
+                f"list them in {self._saved_lists}, or delete that folder."
+            )
+        return train, val
 
     def object_bank(
         self, augment: Augmentation, own: Dataset, held_out: Dataset | None
@@ -128,15 +142,16 @@ class DatasetSettings(SensorSettings, Whereabouts):
     def _open_objects(self, root: Path) -> Placed:
         if self.has_presets or (root / "training").is_dir():
             return self._placed(KittiDataset(root, "train", self.mount()))
-        return self._placed(self._folder(Layout(root, self.format, self.angles), "train", []))
+        layout = Layout(root, self.format, self.angles)
+        return self._placed(FolderDataset(layout, subfolder(root, LISTS), "train", self.mount()))
 
     def _placed(self, source: Dataset) -> Placed:
         return Placed(source, self.mount(), Naming(self.classes, self.class_map))
 
-    def _folder(self, layout: Layout, split: str, fallbacks: Sequence[Path]) -> Dataset:
-        own = subfolder(layout.root, LISTS)
-        lists = next((folder for folder in (own, *fallbacks) if any(folder.glob("*.txt"))), own)
-        return FolderDataset(layout, lists, split, self.mount())
+    def _lists(self) -> Path:
+        """The folder's own, or else those that were saved for it."""
+        own, saved = subfolder(self._layout.root, LISTS), self._saved_lists
+        return saved if saved and list_paths(saved) and not list_paths(own) else own
 
     def _root(self, content: str) -> Path:
         if self.root is None:
@@ -144,10 +159,6 @@ class DatasetSettings(SensorSettings, Whereabouts):
                 f"dataset={self.kind} needs dataset.root=DIR, the folder that holds {content}"
             )
         return self.root
-
-    @cached_property
-    def _fallback_lists(self) -> list[Path]:
-        return []
 
     @cached_property
     def _layout(self) -> Layout:
@@ -162,16 +173,6 @@ class DatasetSettings(SensorSettings, Whereabouts):
                 f"Warning: {len(layout.strays)} label files have no scan, such as {example}."
             )
         return layout
-
-
-@dataclass
-class EvalSettings:
-    iou: dict[str, float] = field(default_factory=dict)  # by class, for the camera-free AP
-
-    def check(self, classes: Sequence[str]) -> None:
-        for name, limit in self.iou.items():
-            require(name in classes, "a key of eval.iou", name, f"one of {', '.join(classes)}")
-            require(0 < limit < 1, f"eval.iou.{name}", limit, "between 0 and 1")
 
 
 def _frames(datasets: Sequence[Dataset]) -> Iterator[Frame]:

@@ -18,8 +18,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pointsparse.commands.common import CommonSettings
-from pointsparse.commands.config import Request
-from pointsparse.commands.datasets import DatasetSettings, EvalSettings
+from pointsparse.commands.config import RUN_CONFIG, Request
+from pointsparse.commands.datasets import DatasetSettings
+from pointsparse.commands.eval_keys import EvalSettings
 from pointsparse.commands.spelling import Spelling
 from pointsparse.console import console
 from pointsparse.data.frame import Dataset
@@ -72,12 +73,23 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
         value = detector.sensor.settings()[name]
         asked = request.typed.get(f"dataset.{name}", value)
         require(asked == value, f"dataset.{name}", asked, f"the checkpoint's, {value}")
+    if not request.gives("dataset") and not set(detector.classes) & set(settings.dataset.classes):
+        raise InputError(
+            f"the simulated streets have no {' or '.join(detector.classes)}; "
+            "give a dataset, as in dataset=folder dataset.root=DIR"
+        )
     detector = settings.dataset.adopt(detector, request)
     settings.dataset.refuse_unused(request)
-    settings.dataset.recall(settings.checkpoint.parent)
+    settings.dataset.recall(settings.checkpoint.with_name(RUN_CONFIG))
     settings.eval.check(detector.classes)
     kind, split = settings.dataset.kind, settings.dataset.split
     dataset = settings.dataset.open(split)
+    if split == "val" and settings.dataset.splits_afresh():
+        console.print(
+            "No split was saved for this folder, so a fifth of it is taken as val. If the "
+            "checkpoint was trained on it, copy the run's ImageSets there; "
+            "if not, dataset.split=trainval scores all of it."
+        )
     if isinstance(dataset.source, KittiDataset) and not dataset.source.labelled:
         return _submit(settings, detector, dataset, dataset.source)
     folder = settings.claim_output("eval", [METRICS, RESULTS])

@@ -44,9 +44,10 @@ def _take_weights(detector: Detector, source: Detector, path: Path) -> None:
     """All but what depends on the data: the head, and the layer that reads a column of the grid."""
     mine, theirs = detector.state_dict(), source.state_dict()
     fresh, reasons = [], []
-    if source.classes != detector.classes:
+    kind = source.settings["head"]["kind"]
+    if source.classes != detector.classes or kind != detector.settings["head"]["kind"]:
         fresh += [name for name in mine | theirs if name.startswith(("head.", "refiner."))]
-        reasons.append(f"the head, as it was for {', '.join(source.classes)}")
+        reasons.append(f"the head, as it was for {', '.join(source.classes)} (kind {kind})")
     if source.backbone.bev_channels != detector.backbone.bev_channels:
         fresh.append(next(name for name in mine if name.startswith("neck.")))
         reasons.append("the neck's first layer, as the grid has another height")

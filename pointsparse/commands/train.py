@@ -84,6 +84,8 @@ def _train(settings: Settings, ranks: Ranks, spelling: Spelling) -> None:
     detector = start.detector.to(device).set_precision(settings.precision)
     if settings.resume:
         settings.dataset.keep_split_of(settings.resume)
+    elif settings.config:
+        settings.dataset.recall(settings.config)
     train_set, val_set = settings.dataset.open_splits()
     shared = len(set(train_set.ids) & set(val_set.ids))
     bank = settings.dataset.object_bank(settings.augment, train_set, None if shared else val_set)

@@ -9,8 +9,10 @@ from pointsparse.checking import findings, suggestions
 from pointsparse.checking.survey import Survey
 from pointsparse.commands.common import CommonSettings
 from pointsparse.commands.config import Request, flatten, read_request
-from pointsparse.commands.datasets import DatasetSettings, EvalSettings
+from pointsparse.commands.datasets import DatasetSettings
+from pointsparse.commands.eval_keys import EvalSettings
 from pointsparse.data.augmentation import Augmentation
+from pointsparse.data.names import Naming
 from pointsparse.data.placed import Placed
 from pointsparse.geometry.grid import VoxelGrid
 from pointsparse.training.settings import TrainSettings
@@ -33,6 +35,15 @@ class Settings(CommonSettings):
     train: TrainSettings = field(default_factory=TrainSettings)
     augment: Augmentation = field(default_factory=Augmentation)
     eval: EvalSettings = field(default_factory=EvalSettings)
+
+    def __post_init__(self) -> None:
+        """A class also finds its entry in a table that spells it in another letter case."""
+        head, naming = self.model.get("head"), Naming(self.dataset.classes, {})
+        tables = self.augment.paste, head.get("anchors") if isinstance(head, dict) else None
+        for table in (table for table in tables if isinstance(table, dict)):
+            for name in list(table):
+                if (spelt := naming.spell(str(name))) in self.dataset.classes:
+                    table.setdefault(spelt, table[name])
 
 
 def needs_suggestions(request: Request[Settings]) -> bool:
@@ -80,11 +91,12 @@ def with_suggestions(request: Request[Settings], tree: dict[str, Any]) -> Reques
     return read_request("train", Settings, request.words, flatten(tree))
 
 
-def data_warnings(survey: Survey, settings: Settings) -> Iterator[str]:
-    """Those that a sample of the frames can show. KITTI labels much that nobody detects."""
+def data_warnings(survey: Survey, settings: Settings, whole: bool = False) -> Iterator[str]:
+    """What is rare or usual can be told only from the `whole` dataset, and not from a sample."""
     sensor, known = settings.dataset.sensor(), settings.dataset.has_presets
-    if not known:
-        yield from findings.name_findings(survey, sensor)
+    if not known:  # KITTI labels much that nobody detects
+        yield from findings.name_findings(survey, sensor, whole)
+    if whole and not known:
         anchors = settings.model["head"].get("anchors", {})
         yield from findings.anchor_findings(
             survey, {n: anchors[n] for n in sensor.classes if n in anchors}

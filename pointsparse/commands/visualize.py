@@ -20,7 +20,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 from pointsparse.commands.common import CommonSettings
-from pointsparse.commands.config import Request
+from pointsparse.commands.config import RUN_CONFIG, Request
 from pointsparse.commands.datasets import DatasetSettings
 from pointsparse.commands.spelling import Spelling
 from pointsparse.console import console, track
@@ -77,7 +77,7 @@ def run(request: Request[Settings], spelling: Spelling) -> None:
     detector = settings.load_detector(settings.checkpoint) if settings.checkpoint else None
     if detector and settings.checkpoint:
         detector = settings.dataset.adopt(detector, request).for_placed_scans()
-        settings.dataset.recall(settings.checkpoint.parent)
+        settings.dataset.recall(settings.checkpoint.with_name(RUN_CONFIG))
     stages = stages_of(detector)
     layer = settings.layer or ("voxels" if detector else "points")
     expected = f"{ALL} or one of {', '.join(stages)}" if detector else "points without checkpoint="

@@ -9,7 +9,7 @@ from pointsparse.data.frame import Frame
 from pointsparse.data.pasting import ObjectBank
 from pointsparse.data.pasting_in_view import paste_in_view
 from pointsparse.errors import fraction, is_count, numbers, require
-from pointsparse.geometry.boxes import points_in_boxes, rotate_z, wrap_angle
+from pointsparse.geometry.boxes import in_any_box, rotate_z, wrap_angle
 
 PATCH = 5.0  # metres
 CONTEXT = np.array([0, 0, 0, 2, 2, 100, 0])  # added to a box, it covers what is always kept
@@ -73,5 +73,5 @@ def _thin_background(frame: Frame, share: float, rng: np.random.Generator) -> Fr
         x, y = (
             np.floor(frame.points[:, a] / PATCH + rng.random()).astype(int) & 63 for a in (0, 1)
         )
-    near = points_in_boxes(frame.points, frame.boxes + CONTEXT).any(axis=0)
+    near = in_any_box(frame.points, frame.boxes + CONTEXT)
     return replace(frame, points=frame.points.compress(near | kept[x, y], axis=0))

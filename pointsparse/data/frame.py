@@ -7,11 +7,10 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from pointsparse.geometry.boxes import points_in_boxes
+from pointsparse.geometry.boxes import masks
 from pointsparse.kernels import Array
 
 MAX_FRAMES, MAX_OBJECTS = 1_000_000, 2000  # of a dataset, and of a frame
-BOXES_AT_ONCE = 32  # bounds the table of boxes by points
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,7 @@ class Frame:
 
     def point_counts(self) -> Array:
         """`[M]`: how many points each box holds."""
-        groups = np.split(self.boxes, range(BOXES_AT_ONCE, len(self.boxes), BOXES_AT_ONCE))
-        return np.concatenate([points_in_boxes(self.points, some).sum(axis=1) for some in groups])
+        return np.array([np.count_nonzero(mask) for mask in masks(self.points, self.boxes)], int)
 
 
 @dataclass(frozen=True)

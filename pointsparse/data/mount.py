@@ -84,6 +84,8 @@ class Mount:
         require(len(flat) in (3, 6, 12, 16) and all(map(is_number, flat)), key, given, TRANSFORMS)
         matrix = np.eye(4)
         if len(flat) <= 6:
+            in_radians = all(abs(angle) < 7 for angle in flat[3:])
+            require(in_radians, key, given, "a shift in metres, and angles in radians")
             matrix[:3, :3], matrix[:3, 3] = _rotation(*flat[3:]), flat[:3]
         else:
             matrix.ravel()[: len(flat)] = flat

@@ -39,11 +39,11 @@ class Naming:
             fits = name is None or (folded(name) in self._names if classes else name.strip())
             expected = f"null or {'one of ' + ', '.join(classes) if classes else 'a name'}"
             require(fits, f"dataset.class_map.{label}", name, expected)
-            mapped[folded(label)] = DROPPED if name is None else self._spell(name)
+            mapped[folded(label)] = DROPPED if name is None else self.spell(name)
         self._names |= mapped
 
     def __call__(self, labels: Iterable[str]) -> Array:
-        return np.array([self._spell(label) for label in labels], str)
+        return np.array([self.spell(label) for label in labels], str)
 
-    def _spell(self, name: str) -> str:
+    def spell(self, name: str) -> str:
         return self._names.get(folded(name), one_word(name))

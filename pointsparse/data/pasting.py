@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from pointsparse.data.frame import Frame
-from pointsparse.geometry.boxes import ious, points_in_boxes
+from pointsparse.geometry.boxes import in_any_box, ious, masks
 from pointsparse.kernels import Array
 
 MIN_POINTS = 5
@@ -29,7 +29,7 @@ class ObjectBank:
         self.objects: dict[str, list[tuple[Array, Array]]] = {name: [] for name in totals}
         seen = {_identity(box) for boxes in held_out for box in boxes}
         for frame in frames:
-            inside = points_in_boxes(frame.points, frame.boxes)
+            inside = masks(frame.points, frame.boxes)
             for box, label, mask in zip(frame.boxes, frame.labels, inside, strict=True):
                 if label in totals and mask.sum() >= MIN_POINTS and _identity(box) not in seen:
                     seen.add(_identity(box))
@@ -53,7 +53,7 @@ class ObjectBank:
         pasted = candidates[free]
         lifts = lifts_to_ground(frame.points, pasted)
         pasted[:, 2] += lifts
-        points = [frame.points[~points_in_boxes(frame.points, pasted).any(axis=0)]]
+        points = [frame.points[~in_any_box(frame.points, pasted)]]
         for cloud, lift in zip(itertools.compress(clouds, free), lifts, strict=True):
             points.append(cloud + np.array([0, 0, lift, 0], np.float32))
         labels = np.concatenate([frame.labels, np.array(names)[free]])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pointsparse.data.mount import Mount
+from pointsparse.data.points import FLOAT32_REACH
 from pointsparse.data.sensor import Sensor
 from pointsparse.errors import numbers
 from pointsparse.kernels import Array
@@ -16,7 +17,6 @@ GROUND_CELL = 2.0  # metres
 USUAL_SCALES = (1.0, 255.0, 4095.0, 65535.0)
 # How far past the training scans one must be.
 INTENSITY_FACTOR, GROUND_METRES, INSIDE_FACTOR = 4.0, 0.45, 0.7
-FAR = 10_000  # metres
 
 
 def sample(points: Array) -> Array:
@@ -41,7 +41,7 @@ def ground_height(points: Array) -> float:
 def far_away(points: Array, mount: Mount) -> str | None:
     """What to do about a placed scan that is still in a map's coordinates, if it is."""
     middle = np.median(some[:, :3], axis=0) if len(some := sample(points)) else np.zeros(3)
-    if np.abs(middle).max() <= FAR:
+    if np.abs(middle).max() <= FLOAT32_REACH:
         return None
     place = np.add(middle, mount.origin or 0, dtype=float).round().tolist()
     return f"its points lie over 10 km out of range; set dataset.origin={_list(place)}"
@@ -98,9 +98,8 @@ class Profile:
         if inside < INSIDE_FACTOR * self.inside[0]:
             found = f"{1 - inside:.0%} of its points are out of range"
             usual = f"{1 - self.inside[0]:.0%} at most is usual"
-            remedy = (
-                f"check their units and axes, or widen dataset.range={_list(sensor.grid.range)}"
-            )
+            reach = _list(sensor.grid.range)
+            remedy = f"check their units and axes, or widen dataset.range, which is {reach}"
             yield "range", f"{found}, where {usual}; {remedy}"
 
     def _unlike_intensity(self, intensity: float, sensor: Sensor) -> str:

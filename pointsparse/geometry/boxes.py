@@ -3,13 +3,16 @@
 x points forward, y left and z up; yaw turns anticlockwise from +x.
 """
 
+import functools
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
 from pointsparse import kernels
 from pointsparse.kernels import Array
 
+BOXES_AT_ONCE = 32
 CLASS_SPACING = 1e5  # metres
 _UNIT_CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
 
@@ -40,6 +43,17 @@ def points_in_boxes(points: Array, boxes: Array) -> Array:
     return kernels.points_in_boxes(
         np.ascontiguousarray(points, np.float32), np.ascontiguousarray(boxes, np.float64)
     )
+
+
+def masks(points: Array, boxes: Array) -> Iterator[Array]:
+    """The rows of `points_in_boxes`, whose whole table may not fit in memory."""
+    for start in range(0, len(boxes), BOXES_AT_ONCE):
+        yield from points_in_boxes(points, boxes[start : start + BOXES_AT_ONCE])
+
+
+def in_any_box(points: Array, boxes: Array) -> Array:
+    """bool `[N]`."""
+    return functools.reduce(np.logical_or, masks(points, boxes), np.zeros(len(points), bool))
 
 
 def ious(first: Array, second: Array) -> tuple[Array, Array]:

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from pointsparse import kernels
-from pointsparse.geometry.boxes import rotate_z, wrap_angle
+from pointsparse.geometry.boxes import BOXES_AT_ONCE, rotate_z, wrap_angle
 from pointsparse.kernels import Array
 from pointsparse.models.encoders import TYPICAL_RANGE, run_bounds
 
 FEATURES = 14
 MOST_VOXELS = 64  # of a box, taken evenly
 MARGIN, LEAST_MARGIN = 0.15, 0.25  # on each side: a share of the size, plus metres
-BOXES_AT_ONCE = 32
 
 
 def crop(

@@ -1,6 +1,7 @@
 """From a labelled folder to boxes in other sensors' files."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -98,7 +99,9 @@ def test_fine_tuning_keeps_the_backbone_and_resets_the_head(cli, run):
     keys = *SMALL["compact"], "train.steps=1", "train.lr=1e-9", "dataset.val_frames=1"
     keys += "dataset.range=[0,-12.8,-3,25.6,12.8,5]", "dataset.voxel_size=[0.2,0.2,0.2]"
     said = cli("train", *keys, f"init={run / 'last.safetensors'}", "output=tuned").out
-    assert "reset the head, as it was for forklift, pallet; and the neck's first layer" in said
+    assert (
+        "reset the head, as it was for forklift, pallet (kind site); and the neck's first" in said
+    )
     old, new = (
         ps.load(folder / "last.safetensors").named_parameters() for folder in (run, Path("tuned"))
     )
@@ -162,3 +165,32 @@ def test_a_bag_gets_a_line_for_each_message_that_can_be_read(name, cli, run, sca
     assert (first["labels"], first["frame_id"]) == (found.labels, "lidar")
     assert (last["index"], last["boxes"]) == (2, [])
     assert last["stamp"] > first["stamp"]
+
+
+def test_train_keeps_the_split_that_was_checked_and_edited(cli, yard):
+    cli("check-data", "dataset=folder", f"dataset.root={yard}", "output=check")
+    Path("check/ImageSets/train.txt").write_text("000001\n000002\n")
+    keys = "config=check/suggested.yaml", *NARROW["voxelnet"], *BRIEF, "output=run"
+    said = cli("train", *keys, "dataset.classes=[Forklift,PALLET]").out
+    assert "on 2 folder frames" in said
+    assert "6 labelled frames are not in the saved split" in said
+    assert re.search(r"Objects to paste: \d+ Forklift, \d+ PALLET", said)
+
+
+def test_eval_says_when_it_cannot_know_the_split_or_the_data(cli, run, yard):
+    checkpoint = f"checkpoint={run / 'last.safetensors'}"
+    assert "have no forklift or pallet" in cli("eval", checkpoint, fails=True).err
+    keys = checkpoint, "dataset=folder", f"dataset.root={yard}"
+    assert "No split was saved" in cli("eval", *keys).out
+    (yard / "imagesets").mkdir()
+    (yard / "imagesets/Val.TXT").write_text("000003")
+    said = cli("eval", *keys).out
+    assert "on 1 folder val frames" in said
+    assert "No split" not in said
+
+
+def test_degrees_in_a_transform_and_separators_in_a_name_are_refused(cli, yard):
+    keys = "check-data", "dataset=folder", f"dataset.root={yard}"
+    assert "in radians" in cli(*keys, "dataset.transform=[0,0,0,0,0,90]", fails=True).err
+    (yard / "labels/000000.txt").write_text("5 0 0 1 1 1 0 pallet,")
+    assert "line 1: 'pallet,' is not a class name" in cli(*keys, fails=True).err

@@ -6,8 +6,10 @@ from pathlib import Path
 import make_yard
 import numpy as np
 import pytest
+from samples import SMALL_RUN
 
 import pointsparse as ps
+from pointsparse.models.parts import PARTS
 
 PLUGINS = f"plugins={Path(make_yard.__file__).with_name('my_parts.py')}"
 OWN = "model.backbone.kind=plain", "model.head.kind=nearest", "model.backbone.width=16"
@@ -82,5 +84,14 @@ def test_a_file_cannot_load_code(cli):
 def test_mistakes_are_named(cli):
     assert "no such module" in cli("train", "plugins=nowhere.inside", fails=True).err
     assert "depth" in cli("train", PLUGINS, OWN[0], "model.backbone.depth=2", fails=True).err
-    with pytest.raises(ps.InputError, match="other than anchor"):
-        ps.register("head", "anchor")
+    assert "dataset.root=DIR" in cli("train", PLUGINS, "dataset=archives", fails=True).err
+    for role in "backbone", "head":
+        for kind in PARTS[role]:
+            with pytest.raises(ps.InputError, match="other than"):
+                ps.register(role, kind)
+
+
+def test_a_users_head_can_start_on_a_trained_backbone(cli, small_run):
+    keys = *(key for key in SMALL_RUN if "head" not in key), OWN[1], "train.steps=1"
+    said = cli("train", PLUGINS, *keys, f"init={small_run / 'last.safetensors'}").out
+    assert "reset the head" in said

@@ -89,7 +89,7 @@ def _lines(path: Path) -> Iterator[Entry]:
             hint = "; for KITTI's labels, use dataset=kitti" * (len(columns) in (15, 16))
             raise InputError(f"{where}: {len(columns)} columns; write 8, with spaces: {LINE}{hint}")
         box, name = parse_numbers(where, columns[:7]), columns[7]
-        if _is_number(name) and not name.isdecimal():
+        if (_is_number(name) and not name.isdecimal()) or set(name) & set(",;"):
             raise InputError(f"{where}: {name[:40]!r} is not a class name; write {LINE}")
         if columns[8:] and not _is_number(columns[8]):
             raise InputError(

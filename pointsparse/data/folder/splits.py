@@ -9,7 +9,7 @@ from pointsparse.data.folder.layout import Layout
 from pointsparse.data.frame import MAX_FRAMES
 from pointsparse.data.text import read_lines
 from pointsparse.errors import InputError
-from pointsparse.files import write_atomically
+from pointsparse.files import list_files, write_atomically
 
 LISTS = "ImageSets"
 VAL_SHARE = 0.2
@@ -17,7 +17,7 @@ VAL_SHARE = 0.2
 
 def split_ids(layout: Layout, lists: Path, split: str) -> list[str]:
     """The labelled frames of a split. `lists` is a folder that may hold `<split>.txt` files."""
-    if (path := lists / f"{split}.txt").is_file():
+    if (path := _list_path(lists, split)).is_file():
         return _read_list(path, layout)
     everything = list(layout.labels)
     if split == "trainval":
@@ -25,7 +25,7 @@ def split_ids(layout: Layout, lists: Path, split: str) -> list[str]:
         return [frame for frame in everything if frame in both]
     if split not in ("train", "val"):
         raise InputError(f"{path}: no such split; make it, or use train, val or trainval")
-    if (other := path.with_stem("val" if split == "train" else "train")).is_file():
+    if (other := _list_path(lists, "val" if split == "train" else "train")).is_file():
         taken = set(_read_list(other, layout))
     else:
         held_out = _hold_out(everything)
@@ -38,6 +38,16 @@ def save_split(folder: Path, split: str, ids: Sequence[str]) -> None:
     (folder / LISTS).mkdir(exist_ok=True)
     text = "".join(f"{frame}\n" for frame in ids)
     write_atomically(folder / LISTS / f"{split}.txt", text.encode())
+
+
+def list_paths(lists: Path) -> list[Path]:
+    return list_files(lists, ".txt") if lists.is_dir() else []
+
+
+def _list_path(lists: Path, split: str) -> Path:
+    """In any letter case."""
+    alike = (path for path in list_paths(lists) if path.stem.casefold() == split.casefold())
+    return next(alike, lists / f"{split}.txt")
 
 
 def _hold_out(ids: Sequence[str]) -> set[str]:
