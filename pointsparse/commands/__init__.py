@@ -24,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if name in COMMANDS:
         return _run(name, overrides, Spelling(installed=True))
     asked = name in ("-h", "--help")
-    lines = [f"  {command:<18} {summary}" for command, (_, summary) in COMMANDS.items()]
+    lines = [f"  {command:<17} {summary}" for command, (_, summary) in COMMANDS.items()]
     usage = ["Usage: pointsparse COMMAND [key=value ...] [--help]", "", *lines]
     print(*usage, sep="\n", file=sys.stdout if asked else sys.stderr)
     return 0 if asked else FAILED

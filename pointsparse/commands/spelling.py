@@ -9,7 +9,7 @@ COMMANDS = {
     "train": ("train.py", "train a detector"),
     "eval": ("eval.py", "score a checkpoint, or results"),
     "detect": ("tools/detect.py", "find objects in scans"),
-    "visualize": ("tools/visualize.py", "draw activations and boxes"),
+    "visualize": ("tools/visualize.py", "draw what it sees"),
     "check-data": ("tools/check_data.py", "check data; suggest settings"),
     "import-checkpoint": ("tools/import_checkpoint.py", "convert OpenPCDet's weights"),
     "doctor": ("tools/doctor.py", "check this machine"),
