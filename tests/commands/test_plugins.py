@@ -37,22 +37,12 @@ def fresh_process(*words):
 
 def test_a_users_parts_learn_and_load_only_when_named(cli, archives):
     keys = "model=compact", "model.neck={channels:[32],layers:[2]}", "train.validations=1"
-    keys += "train.steps=60", "train.batch_size=1", "dataset.split=train", "augment.paste={}"
-    cli(
-        "train",
-        PLUGINS,
-        *archives,
-        *OWN,
-        *keys,
-        "augment.rotation=0",
-        "augment.flip=0",
-        "output=run",
-    )
-    assert json.loads(Path("run/metrics.json").read_text())["lidar"]["forklift"]["bev"] > 10
-    assert (
-        b"my_parts"
-        not in Path("run/last.safetensors").read_bytes() + Path("run/config.yaml").read_bytes()
-    )
+    keys += "train.steps=200", "train.batch_size=1", "dataset.split=train", "output=run"
+    unaugmented = "augment.paste={}", "augment.rotation=0", "augment.flip=0"
+    cli("train", PLUGINS, *archives, *OWN, *keys, *unaugmented)
+    assert json.loads(Path("run/metrics.json").read_text())["lidar"]["forklift"]["bev"] > 50
+    for name in "last.safetensors", "config.yaml":
+        assert b"my_parts" not in Path("run", name).read_bytes()
     np.save("scan.npy", np.load("data/train/000000.npz")["points"])
     words = "detect", "checkpoint=run/last.safetensors", "input=scan.npy", "output=found"
     assert "name its module in plugins=" in fresh_process(*words).stderr
