@@ -43,7 +43,7 @@ def readers_folder(monkeypatch):
     monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
     for name in "configs", "examples", "weights":
         shutil.copytree(CHECKOUT / name, name, ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "path", [p for p in sys.path if Path(p) != CHECKOUT / "examples"])
     monkeypatch.delitem(sys.modules, "my_parts", raising=False)
     shutil.copytree(write_kitti(Path("data/kitti")), "data/kitti-objects")
     simulated_frame().points.tofile("scan.bin")
