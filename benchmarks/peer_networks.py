@@ -160,6 +160,8 @@ def seeded(kind, spconv, scan, device="cpu", passing=300):
             module.bias.normal_(0, 0.2)
             module.momentum = 1
     network.dense_head["conv_box"].weight *= 0.1
+    for part in network.dense_head["conv_cls"].parameters():
+        part *= 0.25  # larger logits give tied scores of 1, whose order in NMS is undefined
     voxels = [x.to(device) for x in voxelize(network, scan)]
     predict(network.train(), voxels)
     logits = predict(network.eval(), voxels)[0]
@@ -173,6 +175,7 @@ def detect(network, scan):
     """Boxes, scores and class names, as OpenPCDet's post-processing gives them."""
     import shapely.affinity
 
+    torch.set_num_threads(1)  # each time, since Numba shares OpenMP's count
     with torch.no_grad():
         maps = predict(network, voxelize(network, scan))
     height, width = maps[0].shape[2:]
